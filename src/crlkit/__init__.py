@@ -1,0 +1,56 @@
+"""Learn causal variables from images and video, score any encoder, and draw counterfactuals."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+# Names load on first use, so that scoring arrays never imports PyTorch.
+if TYPE_CHECKING:
+    from crlkit.core.discovery import load_plugin as load_plugin
+    from crlkit.core.errors import CrlkitError as CrlkitError
+    from crlkit.core.graph import Graph as Graph
+    from crlkit.core.variables import Variable as Variable
+    from crlkit.data.dataset import Dataset as Dataset
+    from crlkit.data.generation import generate as generate
+    from crlkit.data.loading import load_data as load_data
+    from crlkit.evaluation.evaluate import evaluate as evaluate
+    from crlkit.methods.base import Method as Method
+    from crlkit.methods.base import MethodSettings as MethodSettings
+    from crlkit.metrics.scoring import score as score
+    from crlkit.pipeline import train as train
+    from crlkit.scenes.base import Scene as Scene
+    from crlkit.scm.model import SCM as SCM
+    from crlkit.scm.model import Intervention as Intervention
+    from crlkit.scm.model import Mechanism as Mechanism
+    from crlkit.training.run import Run as Run
+    from crlkit.training.run import load_run as load_run
+
+_HOMES = {
+    "CrlkitError": "core.errors",
+    "Dataset": "data.dataset",
+    "Graph": "core.graph",
+    "Intervention": "scm.model",
+    "Mechanism": "scm.model",
+    "Method": "methods.base",
+    "MethodSettings": "methods.base",
+    "Run": "training.run",
+    "SCM": "scm.model",
+    "Scene": "scenes.base",
+    "Variable": "core.variables",
+    "evaluate": "evaluation.evaluate",
+    "generate": "data.generation",
+    "load_data": "data.loading",
+    "load_plugin": "core.discovery",
+    "load_run": "training.run",
+    "score": "metrics.scoring",
+    "train": "pipeline",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'crlkit' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"crlkit.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(_HOMES)

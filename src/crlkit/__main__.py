@@ -1,0 +1,3 @@
+from crlkit.cli.main import main
+
+main()

@@ -1,0 +1,54 @@
+"""The `crlkit` command. A subcommand is the function `command` in the module of its name."""
+
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from cyclopts import App, CycloptsError, Parameter
+
+from crlkit.core.errors import CrlkitError
+
+# Summaries stand here so that --help imports none of the commands.
+COMMANDS = {
+    "train": "Train a method, score it on the test split and write a report.",
+    "evaluate": "Score a run or any encoder on a dataset.",
+    "encode": "Write the codes of every observation as a table.",
+    "intervene": "Draw what pictures would have looked like under an intervention.",
+    "sample": "Draw new labelled pictures from a trained model.",
+    "score": "Score codes against true factors.",
+    "generate": "Simulate a dataset from a scene.",
+    "inspect": "Describe a dataset and warn of its problems.",
+    "bench": "Run a grid of methods, data and seeds, and write its tables.",
+    "explore": "Open a local page with a slider for each variable.",
+    "list": "List the methods, scenes, metrics or suites.",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    app = App(
+        name="crlkit",
+        help="Learn causal variables from images and video, score any encoder, and draw counterfactuals.",
+        help_format="plaintext",
+        default_parameter=Parameter(negative=(), allow_leading_hyphen=False),
+        result_action="return_value",
+    )
+    for position, (name, summary) in enumerate(COMMANDS.items()):
+        app.command(f"crlkit.cli.{name}:command", name=name, help=summary, sort_key=position)
+    try:
+        app(arguments, exit_on_error=False, print_error=False)
+    except CrlkitError as error:
+        _fail(str(error))
+    except CycloptsError as error:
+        from crlkit.core.settings import ValidationError, explain
+
+        _fail(explain(error.__cause__) if isinstance(error.__cause__, ValidationError) else str(error))
+    except OSError as error:
+        place = f": {error.filename}" if error.filename else ""
+        _fail(f"{error.strerror or error}{place}. Check the path, its permissions and the free space.")
+    except MemoryError:
+        _fail("Out of memory. Lower --size, --samples or --batch-size.")
+
+
+def _fail(message: str) -> NoReturn:
+    print(f"Error: {message}", file=sys.stderr)
+    raise SystemExit(1)

@@ -1,0 +1,1 @@
+"""Variables, graphs, settings, errors, discovery and safe file writing."""

@@ -1,0 +1,1 @@
+"""The Dataset, its store and its sources."""

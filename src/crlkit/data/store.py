@@ -1,0 +1,154 @@
+"""The dataset folder: built chunk by chunk on all cores, resumable, and complete once dataset.json exists."""
+
+import math
+import shutil
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from crlkit.core.errors import CrlkitError
+from crlkit.core.files import locked, read_json, replacing, visible_entries, write_json
+from crlkit.core.graph import Graph
+from crlkit.core.progress import progress
+from crlkit.core.variables import Variable
+from crlkit.data.dataset import Dataset, Description
+
+FORMAT = 1
+DESCRIPTION, TABLE, OBSERVATIONS = "dataset.json", "factors.parquet", "observations.npy"
+UNFINISHED, DONE_ROWS = "unfinished.json", "unfinished.rows"
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Some rows, and how to make their observations. Small enough to hold in memory."""
+
+    rows: NDArray[np.int64]
+    load: Callable[[], NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that is known of a dataset before its observations are decoded or drawn."""
+
+    description: Description
+    table: pd.DataFrame
+    shape: tuple[int, ...]
+    """Of one stored observation: (height, width, channels) or (features,)."""
+    chunks: Iterable[Chunk]
+    processes: bool = False
+    """Whether chunks need processes because their work holds the interpreter lock."""
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.uint8 if len(self.shape) == 3 else np.float32)
+
+
+def is_store(folder: Path) -> bool:
+    return (folder / DESCRIPTION).is_file()
+
+
+def open_store(folder: Path) -> Dataset:
+    content = read_json(folder / DESCRIPTION, FORMAT)
+    try:
+        table = pd.read_parquet(folder / TABLE)
+        store = np.load(folder / OBSERVATIONS, mmap_mode="r")
+        if len(store) != len(table):
+            raise ValueError(f"{len(table)} rows but {len(store)} observations")
+        return Dataset(description_from_json(content), table, store, folder)
+    except (OSError, ValueError, EOFError, KeyError, TypeError) as error:
+        raise CrlkitError(
+            f"The dataset {folder} is damaged ({error}). Delete it and make it again."
+        ) from None
+
+
+def description_to_json(description: Description) -> dict[str, Any]:
+    graph = description.graph
+    return asdict(description) | {"graph": None if graph is None else graph.to_list()}
+
+
+def description_from_json(content: dict[str, Any]) -> Description:
+    variables = tuple(Variable(**variable) for variable in content["variables"])
+    graph = None if content["graph"] is None else Graph.of((v.name for v in variables), content["graph"])
+    fields = {key: value for key, value in content.items() if key != "format"}
+    return Description(**fields | {"variables": variables, "graph": graph, "notes": tuple(content["notes"])})
+
+
+def build_store(
+    folder: Path, plan: Plan, title: str, *, workers: int | None = None, force: bool = False
+) -> Dataset:
+    """Write the plan into `folder`, continuing an interrupted build of the same fingerprint."""
+    with locked(folder, wait=True):
+        started = _fingerprint_in(folder)
+        if started == plan.description.fingerprint and is_store(folder):
+            return open_store(folder)
+        if started != plan.description.fingerprint:
+            if visible_entries(folder) and not force:
+                raise CrlkitError(f"{folder} holds other content. Use another --out, or add --force.")
+            _start(folder, plan)
+        _fill(folder, plan, title, workers)
+        with replacing(folder / TABLE) as temporary:
+            plan.table.to_parquet(temporary, index=False)
+        write_json(folder / DESCRIPTION, {"format": FORMAT} | description_to_json(plan.description))
+        for name in (UNFINISHED, DONE_ROWS):
+            (folder / name).unlink()
+    return open_store(folder)
+
+
+def _fingerprint_in(folder: Path) -> str | None:
+    markers = (folder / name for name in (DESCRIPTION, UNFINISHED) if (folder / name).is_file())
+    return next((read_json(marker).get("fingerprint") for marker in markers), None)
+
+
+def _start(folder: Path, plan: Plan) -> None:
+    needed = len(plan.table) * math.prod(plan.shape) * plan.dtype.itemsize
+    if needed > (free := shutil.disk_usage(folder).free):
+        raise CrlkitError(
+            f"This data needs {needed / 1e9:.1f} GB, but {folder} has {free / 1e9:.1f} GB free. "
+            "Lower --samples or --size, or use another disk."
+        )
+    for name in (DESCRIPTION, DONE_ROWS, OBSERVATIONS):
+        (folder / name).unlink(missing_ok=True)
+    write_json(folder / UNFINISHED, {"fingerprint": plan.description.fingerprint})
+
+
+def _fill(folder: Path, plan: Plan, title: str, workers: int | None) -> None:
+    path, rows = folder / OBSERVATIONS, len(plan.table)
+    if not (folder / DONE_ROWS).exists():
+        np.lib.format.open_memmap(path, "w+", plan.dtype, (rows, *plan.shape))
+        with replacing(folder / DONE_ROWS) as temporary:
+            temporary.write_bytes(bytes(rows))
+    done = np.memmap(folder / DONE_ROWS, np.bool_, "r+")
+    header = np.load(path, mmap_mode="r").offset
+    jobs = (
+        joblib.delayed(_write_chunk)(path, header, plan.shape, plan.dtype, chunk)
+        for chunk in plan.chunks
+        if not done[chunk.rows].all()
+    )
+    prefer = "processes" if plan.processes else "threads"
+    pool = joblib.Parallel(workers or -1, prefer=prefer, return_as="generator_unordered", batch_size=1)
+    with progress(title, rows, int(done.sum())) as advance:
+        for written in pool(jobs):
+            done[written] = True
+            advance(len(written))
+    if not done.all():
+        raise RuntimeError(f"No chunk gave row {int(done.argmin())}.")
+
+
+def _write_chunk(
+    path: Path, header: int, shape: tuple[int, ...], dtype: np.dtype[Any], chunk: Chunk
+) -> NDArray[np.int64]:
+    observations = np.ascontiguousarray(chunk.load(), dtype)
+    if observations.shape != (len(chunk.rows), *shape):
+        raise CrlkitError(f"Expected {len(chunk.rows)} observations of {shape}, got {observations.shape}.")
+    # Plain writes, because a memory map grows the process and turns a full disk into a crash.
+    with path.open("r+b") as file:
+        for row, observation in zip(chunk.rows, observations, strict=True):
+            file.seek(header + int(row) * observation.nbytes)
+            file.write(observation.data)
+    return chunk.rows

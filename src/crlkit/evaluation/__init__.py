@@ -1,0 +1,1 @@
+"""Encode a dataset, score it and test counterfactuals."""

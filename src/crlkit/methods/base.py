@@ -1,0 +1,145 @@
+"""What every method provides, and all that it is allowed to see."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, Protocol, runtime_checkable
+
+from pydantic import Field
+from torch import Tensor, nn
+
+from crlkit.core.discovery import Registry
+from crlkit.core.graph import Graph
+from crlkit.core.settings import Settings
+from crlkit.core.variables import Variable
+
+Signal = Literal["labels", "graph", "environment", "views", "pairs", "order"]
+
+
+@dataclass(frozen=True)
+class Task:
+    """The shape of the problem, which is enough to build a method. Undeclared signals are left empty."""
+
+    shape: tuple[int, ...]
+    """(channels, height, width) or (features,)."""
+    variable_count: int
+    """How many causal variables the data has: the default number of codes."""
+    signals: frozenset[Signal] = frozenset()
+    """The signals that batches will carry."""
+    variables: tuple[Variable, ...] = ()
+    graph: Graph | None = None
+    environments: int = 0
+    views: int = 0
+    frames: int = 0
+    """The length of the longest clip."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Rows for a loss. With `views`, `pairs` or `order`, every tensor has a second axis: the views of one
+    instance, before and after, or consecutive frames."""
+
+    observations: Tensor
+    """Pictures as floats in [0, 1], (batch, channels, height, width), or vectors as stored."""
+    labels: Tensor | None = None
+    """(batch, variables) in the data's own units, 0 where unknown."""
+    known: Tensor | None = None
+    """The mask of `labels`."""
+    environment: Tensor | None = None
+    view: Tensor | None = None
+    time: Tensor | None = None
+
+
+class MethodSettings(Settings):
+    """Settings of the training loop. A method adds its own, and may change these defaults."""
+
+    steps: int | None = Field(None, ge=1)
+    """Training steps. By default, training lasts until the validation loss levels off."""
+    batch_size: int = Field(64, ge=1)
+    """Rows in a step, or groups of rows for a method that takes views, pairs or clips."""
+    learning_rate: float = Field(2e-3, gt=0)
+    """The peak rate of Adam."""
+    schedule: Literal["warmup-decay", "constant"] = "warmup-decay"
+    """How the learning rate changes."""
+    backbone: str | None = None
+    """A pretrained encoder from the Hugging Face hub or a folder, or your own network as module:name."""
+    freeze_backbone: bool = False
+    """Keep the backbone's weights, and compute its features once."""
+
+
+class Method(nn.Module):
+    """A model, its loss as named terms, and `encode`. The first line of the docstring is its summary."""
+
+    name: ClassVar[str]
+    needs: ClassVar[frozenset[Signal]] = frozenset()
+    identifies: ClassVar[str] = ""
+    """What its theory can recover, and under which assumptions."""
+    Settings: ClassVar[type[MethodSettings]] = MethodSettings
+    presets: ClassVar[dict[str, dict[str, Any]]] = {}
+    clip_frames: int = 2
+    """Consecutive frames in a batch, for a method that needs `order`."""
+    context_frames: int = 1
+    """Above 1, `encode` gets (batch, context_frames, ...) and gives the codes of each window's last frame."""
+
+    def __init__(self, task: Task, settings: Any) -> None:
+        super().__init__()
+        self.task, self.settings = task, settings
+
+    @classmethod
+    def signals(cls, settings: Any, available: frozenset[Signal]) -> frozenset[Signal]:
+        """The signals to receive. Override it where they depend on the settings or on what the data has."""
+        return cls.needs
+
+    def prepare(self, sample: Batch) -> None:
+        """Fit statistics of the training split, such as scales, into buffers before the first step."""
+
+    @abstractmethod
+    def loss(self, batch: Batch, progress: Tensor) -> dict[str, Tensor]:
+        """Weighted scalar terms, whose sum is minimised. `progress` goes from 0 to 1, for annealing.
+
+        In `eval()` mode the sum is the validation loss. Gradients are off then, unless the method
+        turns them on.
+        """
+
+    @abstractmethod
+    def encode(self, observations: Tensor) -> Tensor:
+        """(batch, codes), deterministically and from the observations alone."""
+
+    def finish(self, training: "TrainingRows") -> None:
+        """Fit what comes after the last step, such as a final rotation, into parameters or buffers."""
+
+    def code_names(self, count: int) -> list[str]:
+        """`NAME` or `NAME.0` for a code tied to a variable, `style.0` for one left out of scores."""
+        return [f"code.{index}" for index in range(count)]
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """Adam's groups. A group may set its own `lr`, which the schedule scales."""
+        return [{"params": [parameter for parameter in self.parameters() if parameter.requires_grad]}]
+
+
+class TrainingRows(Protocol):
+    """The training split, restricted to a method's signals."""
+
+    def __len__(self) -> int: ...
+
+    def batches(self, size: int, limit: int | None = None) -> Iterator[Batch]:
+        """Each row or group once, or a fixed random `limit` of them."""
+
+
+@runtime_checkable
+class Decodes(Protocol):
+    def decode(self, codes: Tensor) -> Tensor:
+        """Observations, in the form that `encode` takes."""
+
+
+@runtime_checkable
+class Intervenes(Decodes, Protocol):
+    def read_variables(self, codes: Tensor) -> Tensor:
+        """(batch, variables) in the data's own units."""
+
+    def intervene(self, codes: Tensor, values: Tensor, propagate: bool = True) -> Tensor:
+        """The codes of the counterfactual. `values` is (batch, variables) in the data's own units, and NaN
+        where a variable is left alone. Without `propagate` it is a traversal: nothing else changes."""
+
+
+METHODS = Registry("method", "crlkit.methods", Method)  # type: ignore[type-abstract]

@@ -1,0 +1,1 @@
+"""Scores of codes against factors, over NumPy arrays."""

@@ -1,0 +1,1 @@
+"""Encoders, decoders, causal flows and priors."""
