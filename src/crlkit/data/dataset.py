@@ -38,6 +38,8 @@ class Description:
     seed: int = 0
     notes: tuple[str, ...] = ()
     """What the user should know about how the data was read."""
+    checksum: str = ""
+    """Of the stored observations. The store fills it in."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +53,8 @@ class Dataset:
       integers from 0.
     - `factor/NAME` for each variable, NaN where unknown.
     - `target/NAME`, true where the variable was intervened on, if that is recorded.
+    - `label/NAME` for columns that are not variables, `group` under `--groups`, and `given_split` where the
+      source has a split of its own.
     - `noise/NAME`, and `value/NAME`, `shift/NAME` and `noise_scale/NAME` for interventions, in simulated data.
 
     It works as a PyTorch dataset of `(observation, factors)` tensors.

@@ -1,8 +1,21 @@
 """The options of every command that takes DATA."""
 
-from pydantic import Field
+from os import PathLike, fspath
+from typing import Annotated, Any
 
+from pydantic import BeforeValidator, Field
+
+from crlkit.core.graph import Graph
 from crlkit.core.settings import Names, Settings
+
+
+def _as_text(value: Any) -> Any:
+    if isinstance(value, PathLike):
+        return fspath(value)
+    return str(value) if isinstance(value, Graph) else value
+
+
+Text = Annotated[str | None, BeforeValidator(_as_text)]
 
 
 class DataOptions(Settings):
@@ -10,12 +23,12 @@ class DataOptions(Settings):
     """Borrow this scene's variable names and graph."""
     variables: Names | None = None
     """Name or choose the label columns: a,b,c."""
-    graph: str | None = None
+    graph: Text = None
     """The causal graph, as "a->b, a->c" or a file of such edges."""
-    labels: str | None = None
+    labels: Text = None
     """A table of labels with a column of file names."""
     size: int | None = Field(None, ge=4, le=1024)
-    """The longer side of the pictures, in pixels."""
+    """The longer side of the pictures, in pixels. By default files keep their size, up to 128."""
     samples: int | None = Field(None, ge=1)
     """Use about this many rows, drawn as whole instances."""
     groups: str | None = None
@@ -24,3 +37,11 @@ class DataOptions(Settings):
     """Variables whose values are categories."""
     circular: Names = ()
     """Variables that wrap around, each as NAME or NAME:PERIOD."""
+    white: float | None = Field(None, gt=0)
+    """The value that is white in 16-bit and floating-point pictures. By default it follows the data."""
+    stride: int | None = Field(None, ge=1)
+    """Keep every Nth frame of a clip."""
+    length: int | None = Field(None, ge=2)
+    """The most frames to keep of a clip. One long recording is cut into clips of this length."""
+    subset: str | None = None
+    """A part of a public data set: icm-vae for CausalCircuit, or a Causal Chambers experiment."""

@@ -1,21 +1,100 @@
-"""Seeded splits that keep the rows of an instance together."""
+"""Seeded splits and samples that keep the rows of an instance together."""
+
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+
+from crlkit.core.errors import CrlkitError
 
 TEST_SHARE = 0.2
 VALIDATION_SHARE = 0.1
+SPELLINGS = {
+    "train": ("train", "training", "trainset"),
+    "validation": ("validation", "val", "valid", "dev"),
+    "test": ("test", "testing", "testset"),
+}
+SPLIT_NAMES = {spelling: name for name, spellings in SPELLINGS.items() for spelling in spellings}
 
 
 def with_splits(table: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
-    """Add what the `split` column lacks: test is drawn from all instances, validation from train."""
+    """Add what the `split` column lacks: test is drawn from all instances, validation from train.
+
+    Rows that share a value in the `group` column stay together too.
+    """
     rng = np.random.default_rng([seed, 1])
     split = (
         table["split"].to_numpy(object, copy=True) if "split" in table else np.full(len(table), "train", "O")
     )
+    units = _inseparable(table)
     for name, share in (("test", TEST_SHARE), ("validation", VALIDATION_SHARE)):
-        instances = np.unique(table["instance"].to_numpy()[split == "train"])
-        if name not in split and len(instances) > 1:
-            chosen = rng.choice(instances, max(1, round(share * len(instances))), replace=False)
-            split[np.isin(table["instance"], chosen) & (split == "train")] = name
+        available = np.unique(units[split == "train"])
+        if name not in split and len(available) > 1:
+            chosen = rng.choice(available, max(1, round(share * len(available))), replace=False)
+            split[np.isin(units, chosen) & (split == "train")] = name
     return table.assign(split=split)
+
+
+def _inseparable(table: pd.DataFrame) -> NDArray[Any]:
+    """A number for each set of rows that instances and groups chain together."""
+    if "group" not in table:
+        return table["instance"].to_numpy()
+    from scipy.sparse import coo_array, csgraph
+
+    instance, group = pd.factorize(table["instance"])[0], pd.factorize(table["group"])[0] + len(table)
+    links = coo_array((np.ones(len(table)), (instance, group)), shape=(2 * len(table),) * 2)
+    return csgraph.connected_components(links, directed=False)[1][instance]
+
+
+def regrouped(table: pd.DataFrame, groups: pd.Series, name: str) -> pd.DataFrame:
+    """Draw the splits again so that no group is divided. A split that came with the data is kept."""
+    if groups.isna().any():
+        file = table["file"][groups.isna()].iloc[0]
+        raise CrlkitError(f"--groups {name}: {file} has no {name}. Give every row a value.")
+    table = table.assign(group=groups.astype(str)).drop(columns="split")
+    if "given_split" in table:
+        table["split"] = table["given_split"]
+        sides = table.groupby("group")["split"].unique()
+        for group, splits in sides[sides.map(len) > 1].items():
+            raise CrlkitError(
+                f"--groups {name}: the data's own split puts {group!r} in both {splits[0]} and {splits[1]}. "
+                "Correct that split, or remove it so that one is drawn."
+            )
+    table = with_splits(table)
+    if not (table["split"] == "test").any():
+        raise CrlkitError(f"--groups {name} ties all rows together, so none is left to test on. Use another.")
+    return table
+
+
+def sampled(table: pd.DataFrame, samples: int | None) -> pd.DataFrame:
+    """About `samples` rows, as whole instances drawn in proportion from every split and environment."""
+    if samples is None or samples >= len(table):
+        return table
+    rng = np.random.default_rng([0, 2])
+    strata = [column for column in ("split", "environment") if column in table]
+    firsts = table.drop_duplicates("instance")
+    parts = [part for _, part in firsts.groupby(strata)] if strata else [firsts]
+    chosen = [
+        rng.permutation(part["instance"].to_numpy())[: max(1, round(len(part) * samples / len(table)))]
+        for part in parts
+    ]
+    return table[table["instance"].isin(np.concatenate(chosen))]
+
+
+def splits_of_folders(files: Iterable[str]) -> list[str] | None:
+    """Each file's split, where they are sorted into folders such as train/ and test/."""
+    folders = [file.rpartition("/")[0] for file in files]
+    splits = {
+        folder: next((SPLIT_NAMES[part] for part in folder.lower().split("/") if part in SPLIT_NAMES), "")
+        for folder in dict.fromkeys(folders)
+    }
+    if not any(splits.values()):
+        return None
+    for folder in (folder for folder, split in splits.items() if not split):
+        raise CrlkitError(
+            f"Some files are in train or test folders, but those in {folder or 'the top folder'} are in "
+            "neither. Move them into one of these, or out of the data."
+        )
+    return [splits[folder] for folder in folders]

@@ -1,9 +1,11 @@
 """The dataset folder: built chunk by chunk on all cores, resumable, and complete once dataset.json exists."""
 
+import hashlib
 import math
 import shutil
+import zlib
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +69,15 @@ def open_store(folder: Path) -> Dataset:
         ) from None
 
 
+def finished_store(folder: Path, fingerprint: str) -> Dataset | None:
+    """The cached dataset, if it is complete and was built from this fingerprint."""
+    try:
+        return open_store(folder) if is_store(folder) and _fingerprint_in(folder) == fingerprint else None
+    except CrlkitError:
+        (folder / DESCRIPTION).unlink(missing_ok=True)  # A damaged cache entry is simply made again.
+        return None
+
+
 def description_to_json(description: Description) -> dict[str, Any]:
     graph = description.graph
     return asdict(description) | {"graph": None if graph is None else graph.to_list()}
@@ -91,10 +102,10 @@ def build_store(
             if visible_entries(folder) and not force:
                 raise CrlkitError(f"{folder} holds other content. Use another --out, or add --force.")
             _start(folder, plan)
-        _fill(folder, plan, title, workers)
+        description = replace(plan.description, checksum=_fill(folder, plan, title, workers))
         with replacing(folder / TABLE) as temporary:
             plan.table.to_parquet(temporary, index=False)
-        write_json(folder / DESCRIPTION, {"format": FORMAT} | description_to_json(plan.description))
+        write_json(folder / DESCRIPTION, {"format": FORMAT} | description_to_json(description))
         for name in (UNFINISHED, DONE_ROWS):
             (folder / name).unlink()
     return open_store(folder)
@@ -117,13 +128,15 @@ def _start(folder: Path, plan: Plan) -> None:
     write_json(folder / UNFINISHED, {"fingerprint": plan.description.fingerprint})
 
 
-def _fill(folder: Path, plan: Plan, title: str, workers: int | None) -> None:
+def _fill(folder: Path, plan: Plan, title: str, workers: int | None) -> str:
+    """Write the rows that are not there yet, and give a checksum of them all."""
     path, rows = folder / OBSERVATIONS, len(plan.table)
     if not (folder / DONE_ROWS).exists():
         np.lib.format.open_memmap(path, "w+", plan.dtype, (rows, *plan.shape))
         with replacing(folder / DONE_ROWS) as temporary:
-            temporary.write_bytes(bytes(rows))
-    done = np.memmap(folder / DONE_ROWS, np.bool_, "r+")
+            temporary.write_bytes(bytes(8 * rows))
+    # A row's checksum once it is written, and 0 until then.
+    done = np.memmap(folder / DONE_ROWS, np.uint64, "r+")
     header = np.load(path, mmap_mode="r").offset
     jobs = (
         joblib.delayed(_write_chunk)(path, header, plan.shape, plan.dtype, chunk)
@@ -132,17 +145,18 @@ def _fill(folder: Path, plan: Plan, title: str, workers: int | None) -> None:
     )
     prefer = "processes" if plan.processes else "threads"
     pool = joblib.Parallel(workers or -1, prefer=prefer, return_as="generator_unordered", batch_size=1)
-    with progress(title, rows, int(done.sum())) as advance:
-        for written in pool(jobs):
-            done[written] = True
+    with progress(title, rows, int(np.count_nonzero(done))) as advance:
+        for written, checksums in pool(jobs):
+            done[written] = checksums
             advance(len(written))
     if not done.all():
         raise RuntimeError(f"No chunk gave row {int(done.argmin())}.")
+    return hashlib.sha256(repr(plan.shape).encode() + done.tobytes()).hexdigest()[:16]
 
 
 def _write_chunk(
     path: Path, header: int, shape: tuple[int, ...], dtype: np.dtype[Any], chunk: Chunk
-) -> NDArray[np.int64]:
+) -> tuple[NDArray[np.int64], list[int]]:
     observations = np.ascontiguousarray(chunk.load(), dtype)
     if observations.shape != (len(chunk.rows), *shape):
         raise CrlkitError(f"Expected {len(chunk.rows)} observations of {shape}, got {observations.shape}.")
@@ -151,4 +165,4 @@ def _write_chunk(
         for row, observation in zip(chunk.rows, observations, strict=True):
             file.seek(header + int(row) * observation.nbytes)
             file.write(observation.data)
-    return chunk.rows
+    return chunk.rows, [1 + zlib.crc32(observation.data) for observation in observations]

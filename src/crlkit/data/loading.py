@@ -1,0 +1,167 @@
+"""`load_data`: one way in for scenes, stored datasets, files, hub data and arrays."""
+
+import hashlib
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from crlkit.core.errors import CrlkitError, unknown_name
+from crlkit.core.files import cache_folder, digest
+from crlkit.core.progress import say
+from crlkit.data.dataset import SPLITS, Dataset
+from crlkit.data.decoding import CHUNK_BYTES, in_chunks
+from crlkit.data.images import resized, stored_shape
+from crlkit.data.importing import find_reader, imported
+from crlkit.data.labelling import labelled
+from crlkit.data.options import DataOptions
+from crlkit.data.readers.base import HUB
+from crlkit.data.sequences import thinned
+from crlkit.data.splits import sampled
+from crlkit.data.store import UNFINISHED, Plan, build_store, is_store, open_store
+from crlkit.scenes.base import SCENES, Scene
+
+SHOWN_VARIABLES = 40
+
+
+def load_data(source: Any, *, stored: bool = False, **options: Any) -> Dataset:
+    """Open data, importing or generating it into the cache the first time.
+
+    `source` is a path, a scene (its name, `module:name`, class or instance), `hf://OWNER/NAME/SPLIT`, a
+    `Dataset`, or `(observations, factors)` as arrays. `options` are the fields of `DataOptions`. The result's
+    `description.source` and `description.options` give the same data again. Pass `stored=True` when they
+    come from a file, which may then name no code but what the user has loaded.
+    """
+    chosen = DataOptions.parse({key: value for key, value in options.items() if value is not None})
+    if chosen.like:
+        SCENES.get(chosen.like, stored=stored)
+    if chosen.labels:
+        chosen = chosen.model_copy(update={"labels": str(Path(chosen.labels).expanduser().absolute())})
+    given = chosen.model_dump(mode="json", exclude_defaults=True)
+
+    if isinstance(source, Dataset):
+        if not given:
+            return _fingerprinted(source)
+        if (given.keys() & source.description.options.keys()) - {"graph"}:
+            # An option replaces its earlier value, as it will when a run loads the data again.
+            return load_data(source.description.source, **source.description.options | given)
+        data = _adjusted(source, chosen)
+    else:
+        data = _opened(source, chosen, stored)
+    data = labelled(data, chosen)
+    if chosen.graph is not None:
+        given["graph"] = str(data.graph)  # Its edges, since a file may move.
+    data = replace(data, description=replace(data.description, options=data.description.options | given))
+    for line in (*summary(data), *data.description.notes):
+        say(line)
+    return _fingerprinted(data)
+
+
+def summary(data: Dataset) -> list[str]:
+    """The data's size and the types of its variables, in two lines."""
+    counts = data.table["split"].value_counts()
+    splits = ", ".join(f"{counts[split]:,} {split}" for split in SPLITS if split in counts)
+    if len(data.shape) == 3:
+        colours = {1: "grey", 3: "RGB"}.get(data.shape[0], f"{data.shape[0]} channels")
+        form = (
+            f"{'frames' if 'time' in data.table else 'pictures'}, {data.shape[2]}×{data.shape[1]} {colours}"
+        )
+    else:
+        form = f"vectors of {data.shape[0]} values"
+    kinds: dict[str, list[str]] = {}
+    for variable in data.variables[:SHOWN_VARIABLES]:
+        detail = {
+            "categorical": f" ({len(variable.categories)})",
+            "circular": f" (period {variable.period:g})",
+        }
+        kinds.setdefault(variable.kind, []).append(variable.name + detail.get(variable.kind, ""))
+    types = "; ".join(f"{kind} {', '.join(names)}" for kind, names in kinds.items())
+    more = f"; and {len(data.names) - SHOWN_VARIABLES} more" if len(data.names) > SHOWN_VARIABLES else ""
+    return [f"{len(data):,} {form}: {splits}.", f"Variables: {types or 'none'}{more}."]
+
+
+def _opened(source: Any, options: DataOptions, stored: bool) -> Dataset:
+    if isinstance(source, Scene | type):
+        return _generated(source, options)
+    if not isinstance(source, str | os.PathLike):
+        from crlkit.data.arrays import stored_arrays
+
+        return _opened_store(stored_arrays(source, options), options)
+    name = os.fspath(source)
+    path = Path(name).expanduser()
+    is_scene = isinstance(source, str) and name.replace("-", "_").isidentifier() and SCENES.find(name)
+    # A stored path is absolute, so a stored bare name is a scene wherever the command runs.
+    if name and path.exists() and not (stored and is_scene):
+        location = str(path.resolve())
+        instead = ", not the scene of that name" if is_scene else ""
+        if is_store(path):
+            say(f"Using the dataset folder {location}{instead}")
+            return _opened_store(Path(location), options)
+        if (path / UNFINISHED).exists():
+            raise CrlkitError(f"{location} is unfinished. Repeat the command that was writing it.")
+        reader = find_reader(location, options)
+        say(f"Reading {location} as {reader.title}{instead}")
+        return imported(reader, location)
+    if name.startswith(HUB):
+        reader = find_reader(name, options)
+        say(f"Reading {name} as {reader.title}")
+        return imported(reader, name)
+    if is_scene or name.rpartition(":")[2].isidentifier() & (":" in name):
+        return _generated(SCENES.get(name, stored=stored), options)
+    if not isinstance(source, str) or Path(name).suffix or os.sep in name:
+        raise CrlkitError(f"{path.absolute()} does not exist. Check the path.")
+    raise CrlkitError(f"There is no file or folder {name!r}. {unknown_name('scene', name, SCENES.all())}")
+
+
+def _generated(scene: Any, options: DataOptions) -> Dataset:
+    from crlkit.data.generation import generate
+
+    kind = SCENES.get(scene) if isinstance(scene, type) else type(scene)
+    say(f"Using the scene {SCENES.reference(kind)}")
+    data = generate(scene, samples=options.samples, size=options.size)
+    return _adjusted(data, options.model_copy(update={"samples": None, "size": None}))
+
+
+def _opened_store(folder: Path, options: DataOptions) -> Dataset:
+    data = open_store(folder)
+    return _adjusted(
+        replace(data, description=replace(data.description, source=str(folder), options={})), options
+    )
+
+
+def _adjusted(data: Dataset, options: DataOptions) -> Dataset:
+    """Choose rows and a size for data that is already stored."""
+    for flag in ("labels", "subset"):
+        if getattr(options, flag):
+            raise CrlkitError(f"--{flag} applies to files, not to a scene or a stored dataset. Leave it out.")
+    data = replace(data, table=sampled(thinned(data.table, options), options.samples))
+    if (options.stride or 1) > 1:
+        data = replace(data, description=replace(data.description, scene=None))
+    if options.size is None:
+        return data
+    if len(data.shape) != 3:
+        raise CrlkitError("--size applies to pictures, but this data is vectors. Leave it out.")
+    shape = stored_shape(*data.store.shape[1:], options.size)
+    if shape == data.store.shape[1:]:
+        return data
+    key = digest(_fingerprinted(data).description.fingerprint, shape)
+    step = CHUNK_BYTES // max(data.store[0].nbytes, shape[0] * shape[1] * shape[2])
+    chunks = in_chunks(len(data), step, lambda rows: resized(data.observations(rows), shape))
+    plan = Plan(replace(data.description, fingerprint=key), data.table, shape, chunks)
+    built = build_store(cache_folder("resized", key), plan, "Resizing")
+    description = replace(data.description, checksum=built.description.checksum)
+    return replace(built, description=description, table=data.table.reset_index(drop=True))
+
+
+def _fingerprinted(data: Dataset) -> Dataset:
+    """Fingerprint the content, so that data which was only moved or touched is still the same data."""
+    pixels = data.description.checksum
+    if not pixels:  # A Dataset that was put together by hand.
+        pixels = hashlib.sha256(data.store.tobytes()).hexdigest()
+    columns = ["split", "instance", *(f"factor/{name}" for name in data.names)]
+    columns += [column for column in ("view", "time", "environment", "pair") if column in data.table]
+    rows = hashlib.sha256(pd.util.hash_pandas_object(data.table[columns]).to_numpy().tobytes()).hexdigest()
+    description = replace(data.description, checksum=pixels, fingerprint=digest(pixels, columns, rows))
+    return data if description == data.description else replace(data, description=description)

@@ -1,0 +1,127 @@
+"""What every reader provides. A new layout is one new file in this folder."""
+
+import hashlib
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from crlkit.core.discovery import Registry
+from crlkit.core.graph import Graph
+from crlkit.core.variables import Variable
+from crlkit.data.decoding import Observations, picture_observations
+from crlkit.data.images import SUFFIXES, find_files
+from crlkit.data.options import DataOptions
+
+HUB = "hf://"
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file, a folder or a hub address. It is listed once, however many readers look at it."""
+
+    location: str
+
+    @property
+    def path(self) -> Path:
+        return Path(self.location)
+
+    @cached_property
+    def folder(self) -> Path:
+        """What `files` are relative to."""
+        return self.path if self.path.is_dir() else self.path.parent
+
+    @cached_property
+    def files(self) -> list[str]:
+        if self.location.startswith(HUB):
+            return []
+        return find_files(self.path) if self.path.is_dir() else [self.path.name]
+
+    def ending(self, *suffixes: str) -> list[str]:
+        return [file for file in self.files if file.lower().endswith(suffixes)]
+
+    @cached_property
+    def pictures(self) -> list[str]:
+        return self.ending(*SUFFIXES)
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The rows of a source, before anything is decoded.
+
+    `table` has the columns of a `Dataset`. `file` and `instance` default to the row's number, and `split` is
+    given only if the source has one. Columns that start with `_` are the reader's own, and are not stored.
+    """
+
+    table: pd.DataFrame
+    variables: tuple[Variable, ...] = ()
+    graph: Graph | None = None
+    notes: tuple[str, ...] = ()
+    scene: dict[str, Any] | None = None
+
+
+class Reader(ABC):
+    """One layout of files."""
+
+    name: ClassVar[str]
+    title: ClassVar[str]
+    """Completes "Reading PATH as ..."."""
+    generality: ClassVar[int] = 0
+    """Readers are asked in this order, so a general layout yields to a particular one."""
+    uses: ClassVar[frozenset[str]] = frozenset()
+    """The options that `read` looks at. With those for size and rows, they key the cache."""
+
+    def __init__(self, source: Source, options: DataOptions) -> None:
+        self.source, self.options = source, options
+
+    @abstractmethod
+    def recognises(self) -> bool:
+        """Whether the source has this layout. Called on every load, so it must be quick."""
+
+    @abstractmethod
+    def read(self) -> Listing: ...
+
+    def inputs(self) -> Iterable[str]:
+        """The files that the data is made from, relative to the source's folder or absolute."""
+        return self.source.files
+
+    def stamp(self) -> str:
+        """Changes whenever the data may have."""
+        return stamp_files(self.source.folder, self.inputs())
+
+    def observations(self, table: pd.DataFrame) -> Observations:
+        """The observations of the listed rows that were kept. By default `file` names a picture."""
+        files, folder = table["file"].tolist(), self.source.folder
+        places = table["_place"].tolist() if "_place" in table else [""] * len(files)
+        paths = [os.path.join(folder, file) for file in files]  # noqa: PTH118 (pathlib is ten times slower)
+        named = [
+            (path, f"{path} ({place})" if place else path) for path, place in zip(paths, places, strict=True)
+        ]
+        return picture_observations(named, self.options)
+
+
+def factor_columns(names: Iterable[str], values: Any, kind: str = "factor") -> dict[str, Any]:
+    """The columns of a table for (rows, variables) values."""
+    values = np.asarray(values, bool if kind == "target" else np.float64)
+    return {f"{kind}/{name}": column for name, column in zip(names, values.T, strict=True)}
+
+
+def stamp_files(folder: Path, files: Iterable[str]) -> str:
+    """A key of the files' names, sizes and times. The change time also betrays an edit that kept its date."""
+    stamp = hashlib.sha256()
+    for file in files:
+        try:
+            status = os.stat(os.path.join(folder, file))  # noqa: PTH116, PTH118
+            stamp.update(f"{file!r} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}".encode())
+        except OSError:
+            stamp.update(f"{file!r} missing".encode())
+    return stamp.hexdigest()[:16]
+
+
+READERS = Registry("reader", "crlkit.data.readers", Reader)  # type: ignore[type-abstract]
