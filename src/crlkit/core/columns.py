@@ -1,0 +1,108 @@
+"""Turn a table's columns into variables and an array of floats."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from crlkit.core.cells import MISSING, place
+from crlkit.core.errors import CrlkitError
+from crlkit.core.kinds import declared_kinds, with_period
+from crlkit.core.variables import Variable
+
+DECORATED_NUMBER = re.compile(r"[(<>~$€£ ]*[-+−]?\d[\d.,]*(?:[-)%°]|\s*[^\W\d][\w/²³]{0,5}|\s+\S+)?")
+"""Such as 12 kg or (3.5): read as categories, these would be scored wrongly in silence."""
+
+
+def to_variables(
+    table: pd.DataFrame, categorical: Iterable[str] = (), circular: Iterable[str] = ()
+) -> tuple[tuple[Variable, ...], np.ndarray]:
+    """A variable for each column, and the values (rows, variables), with NaN for an empty cell.
+
+    Text is categories. Numbers are continuous unless named in `categorical`, or in `circular` as NAME or
+    NAME:PERIOD.
+    """
+    names = [str(name) for name in table.columns]
+    if table.columns.has_duplicates:
+        raise CrlkitError(
+            f"Two columns are named {table.columns[table.columns.duplicated()][0]!r}. Rename one."
+        )
+    categories, periods = declared_kinds(names, categorical, circular)
+    variables, values = [], np.empty(table.shape)
+    for position, (name, column) in enumerate(zip(names, table.columns, strict=True)):
+        if name in categories or (name not in periods and is_text(table[column])):
+            labels, values[:, position] = _categories(table, column, declared=name in categories)
+            variables.append(Variable(name, "categorical", labels))
+        else:
+            values[:, position] = to_numbers(
+                table, column, f" If these are categories, add --categorical {name!r}."
+            )
+            wraps = name in periods
+            variables.append(
+                with_period(name, periods[name], values[:, position]) if wraps else Variable(name)
+            )
+    return tuple(variables), values
+
+
+def is_text(column: pd.Series) -> bool:
+    """Whether a column holds labels, and not numbers with or without stray text."""
+    if column.dtype.kind == "b" or isinstance(column.dtype, pd.CategoricalDtype):
+        return True
+    if column.dtype.kind != "O":
+        return False
+    cells = [str(cell).strip() for cell in column.dropna().unique()]
+    cells = [cell for cell in cells if cell.lower() not in MISSING]
+    if not cells or pd.to_numeric(pd.Series(cells), errors="coerce").notna().any():
+        return False
+    return not all(DECORATED_NUMBER.fullmatch(cell) for cell in cells)
+
+
+def to_numbers(table: pd.DataFrame, name: object, remedy: str = "") -> np.ndarray:
+    """A column as floats. Text or infinity is an error that names the cell."""
+    column = table[name]
+    if column.dtype.kind in "biuf":
+        values = column.to_numpy(float, na_value=np.nan)
+        wrong = np.isinf(values)
+    else:
+        text = column.astype("string").str.strip().fillna("")
+        values = pd.to_numeric(text, errors="coerce").to_numpy(float, na_value=np.nan)
+        wrong = ~np.isfinite(values) & ~text.str.lower().isin(MISSING).to_numpy(bool)
+    if wrong.any():
+        row = int(wrong.argmax())
+        raise CrlkitError(
+            f"{place(table, table.index[row], name)} holds {str(column.iloc[row])!r}, which is not a finite "
+            f"number. Write a plain number, or leave the cell empty if it is unknown.{remedy}"
+        )
+    return values
+
+
+def label(cell: object) -> str:
+    """A cell as the name of a category or a key: 3.0 is "3", and accents have one spelling."""
+    whole = isinstance(cell, float | np.floating) and math.isfinite(cell) and cell == int(cell)
+    return unicodedata.normalize("NFC", str(int(cell) if whole else cell).strip())  # type: ignore[call-overload]
+
+
+def _categories(table: pd.DataFrame, name: object, declared: bool) -> tuple[tuple[str, ...], np.ndarray]:
+    cells = table[name].astype(object).map(label, "ignore")
+    labels = _sorted([text for text in cells.dropna().unique() if text])
+    spellings: dict[str, str] = {}
+    for text in () if declared else labels:
+        other = spellings.setdefault(unicodedata.normalize("NFKC", text).casefold().rstrip("."), text)
+        if other != text:
+            rare, common = sorted((text, other), key=lambda spelling: cells.eq(spelling).sum())
+            raise CrlkitError(
+                f"{place(table, cells.eq(rare).idxmax(), name)} holds {rare!r}, and other rows {common!r}. "
+                f"Spell them alike; or, if they do differ, add --categorical {name!r}."
+            )
+    positions = pd.Index(labels, dtype=object).get_indexer(cells)
+    return labels, np.where(positions < 0, np.nan, positions)
+
+
+def _sorted(labels: Sequence[str]) -> tuple[str, ...]:
+    try:
+        return tuple(sorted(labels, key=float))
+    except ValueError:
+        return tuple(sorted(labels))

@@ -1,0 +1,235 @@
+"""Read tables as people save them, and write tables that are safe to open in a spreadsheet."""
+
+import csv
+import io
+import re
+from collections import Counter
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+import pandas as pd
+
+from crlkit.core.cells import MISSING, decimal_mark, is_number, typed
+from crlkit.core.cells import place as place
+from crlkit.core.columns import to_variables as to_variables
+from crlkit.core.errors import CrlkitError, unknown_name
+from crlkit.core.files import replacing
+
+TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+TABLE_SUFFIXES = (*TEXT_SUFFIXES, *WORKBOOK_SUFFIXES, ".parquet")
+
+HEAD_ROWS = 500
+"""The layout of a file is read from this many rows."""
+FORMULA = re.compile(r"'*[=+\-@\t\r]")
+SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
+
+Rows = list[list[str]]
+
+
+def read_table(path: str | Path) -> pd.DataFrame:
+    """A table with a type for each column. `book.xlsx:sheet` names a sheet.
+
+    The index holds the row numbers that the user sees, `attrs["source"]` the path, and `attrs["header"]`
+    whether the file named its columns; if not, they are "0", "1", .... An empty cell is NaN. A column that
+    mixes numbers and text stays text: `to_variables` names the cell if the column is used.
+    """
+    file, sheet = split_key(path)
+    suffix = file.suffix.lower()
+    if not file.is_file():
+        raise CrlkitError(f"There is no file {file}. Check the path.")
+    if suffix not in TABLE_SUFFIXES:
+        raise CrlkitError(f"{file} is not a table. Save it as one of {', '.join(TABLE_SUFFIXES)}.")
+    try:
+        if suffix == ".parquet":
+            table = pd.read_parquet(file)
+            table = table.reset_index(drop=not any(table.index.names)).rename(columns=str)
+            table.index += 1
+            table.attrs = {"header": True}
+        elif suffix in WORKBOOK_SUFFIXES:
+            table = _parse(io.StringIO(_sheet_text(file, sheet)), file)
+        else:
+            with file.open(encoding="utf-8-sig") as stream:
+                table = _parse(stream, file)
+    except UnicodeDecodeError:
+        raise CrlkitError(f'{file} is not UTF-8 text. Save it again as "CSV UTF-8" or as .xlsx.') from None
+    except (ValueError, csv.Error) as error:
+        raise CrlkitError(f"Cannot read {file}: {str(error).strip()}. Mend it, or save it again.") from None
+    if table.empty:
+        raise CrlkitError(f"{file} has no rows of data. Export it again.")
+    table.attrs["source"] = str(file)
+    return table
+
+
+def write_table(frame: pd.DataFrame, path: str | Path) -> None:
+    """Write .csv, .tsv or .parquet. Text that a spreadsheet would run gets a ' that `read_table` removes."""
+    suffix = Path(path).suffix.lower()
+    if suffix not in (".csv", ".tsv", ".parquet"):
+        raise CrlkitError(f"Cannot write a table to {path}. End the name with .csv, .tsv or .parquet.")
+    with replacing(path) as temporary:
+        if suffix == ".parquet":
+            frame.to_parquet(temporary, index=False)
+        else:
+            safe = frame.apply(lambda column: column if column.dtype.kind in "biuf" else column.map(_escape))
+            safe = safe.rename(columns=_escape)
+            safe.to_csv(temporary, sep="\t" if suffix == ".tsv" else ",", index=False, encoding="utf-8")
+
+
+def split_key(path: str | Path) -> tuple[Path, str | None]:
+    """Separate `file.npz:key` or `book.xlsx:sheet`. A colon within an existing file's name stays."""
+    file, _, key = str(path).rpartition(":")
+    return (Path(file), key) if Path(file).suffix and not Path(path).exists() else (Path(path), None)
+
+
+def _escape(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) and not is_number(cell) else cell
+
+
+def _unescape(text: str) -> str:
+    return text[1:] if text.startswith("'") and FORMULA.match(text) else text
+
+
+def _sheet_text(file: Path, name: str | None) -> str:
+    """One sheet as text, so that workbooks and text files share every rule."""
+    from python_calamine import CalamineError
+
+    try:
+        sheets = pd.read_excel(file, None, header=None, dtype=object, na_filter=False, engine="calamine")
+    except CalamineError as error:
+        raise ValueError(error) from None
+    if name is None:
+        # Notes and cover pages are far smaller than the data.
+        largest = max(sheet.size for sheet in sheets.values())
+        name, *others = (key for key, sheet in sheets.items() if 4 * sheet.size >= largest)
+        if others and largest:
+            raise CrlkitError(
+                f"{file} has several tables ({', '.join([name, *others])}). Name one, as in {file}:{name}"
+            )
+    if name not in sheets:
+        raise unknown_name(f"sheet of {file}", name, sheets)
+    return str(sheets[name].to_csv(sep="\t", header=False, index=False, lineterminator="\n"))
+
+
+def _parse(stream: TextIO, file: Path) -> pd.DataFrame:
+    separator, head = _split(list(islice(stream, HEAD_ROWS)))
+    if not any(map(any, head)):
+        return pd.DataFrame()
+    start, header = _find_start(head, file)
+    body, width = head[start:], max(map(len, head))
+    decimal = decimal_mark((cell for row in body for cell in row), separator)
+    # Names such as 007 would lose their zeros as numbers.
+    padded = {column: str for row in body for column, cell in enumerate(row) if re.match(r"0\d", cell)}
+    stream.seek(0)
+    next(islice(csv.reader(stream, delimiter=separator, skipinitialspace=True), start, start), None)
+    table = pd.read_csv(
+        stream,
+        sep=separator,
+        names=range(width),
+        dtype=padded,
+        decimal=decimal or ".",
+        skipinitialspace=True,
+        skip_blank_lines=False,
+        keep_default_na=False,
+        na_values=[""],
+        float_precision="round_trip",
+        low_memory=False,
+    )
+    table.index += start + 1
+    table.attrs = {"source": str(file), "header": header is not None}
+    for column in (column for column in table if table[column].dtype.kind == "O"):
+        table[column] = table[column].map(lambda cell: _unescape(str(cell).strip()) or None, "ignore")
+    table = _named(table.dropna(how="all"), header, file)
+    for name in table:
+        table[name] = typed(table, name, decimal)
+    for name, cell in table.iloc[-1].items() if len(table) else ():
+        if isinstance(cell, str) and SUMMARY.fullmatch(cell) and (table[name] == cell).sum() == 1:
+            raise CrlkitError(
+                f"{place(table, table.index[-1], name)} starts a {cell!r} row. Delete that row."
+            )
+    return table
+
+
+def _split(lines: list[str]) -> tuple[str, Rows]:
+    """The separator that cuts the most lines into the same number of cells, and those cells."""
+
+    def cells(separator: str) -> Rows:
+        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        return [[cell.strip() for cell in row] for row in rows]
+
+    def agreement(separator: str) -> int:
+        rows = [row for row in cells(separator) if any(row)]
+        if separator == " ":  # as numpy.savetxt writes; spaces within text separate nothing
+            rows = [row for row in rows if all(is_number(cell) and "," not in cell for cell in row if cell)]
+        count = max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
+        return count if 2 * count > sum(bool(line.strip()) for line in lines[-20:]) or count > 1 else 0
+
+    separator = max("\t;, ", key=agreement)
+    separator = separator if agreement(separator) else ","
+    return separator, cells(separator)
+
+
+def _find_start(head: Rows, file: Path) -> tuple[int, list[str] | None]:
+    """The first row of data, and the header if there is one. Titles and notes above them are passed over."""
+    rows = {number: row for number, row in enumerate(head) if any(row)}
+    later = list(rows.values())[len(rows) // 2 :]
+    columns = {
+        column: cells
+        for column in range(max(map(len, later)))
+        if (
+            cells := [
+                row[column] for row in later if column < len(row) and row[column].lower() not in MISSING
+            ]
+        )
+    }
+    numeric = {column for column, cells in columns.items() if 2 * sum(map(is_number, cells)) > len(cells)}
+
+    def is_full(row: list[str]) -> bool:
+        # pandas leaves the first name empty.
+        filled = sum(map(bool, row)) + (len(row) > 1 and not row[0])
+        return filled >= sum(2 * len(cells) > len(later) for cells in columns.values())
+
+    def is_header(row: list[str]) -> bool:
+        cells = [cell for column, cell in enumerate(row) if column in numeric and cell.lower() not in MISSING]
+        numbers = [cell for cell in cells if is_number(cell)]
+        if not numeric:
+            return (
+                not any(cell in columns.get(column, ()) for column, cell in enumerate(row)) or len(rows) < 3
+            )
+        if len(numbers) < len(cells):
+            return all(cell.isdigit() for cell in numbers)
+        # pandas names columns 0, 1, 2, ...; a row of small whole numbers could be data too.
+        fractions = any(not cell.lstrip("-").isdigit() for column in numeric for cell in columns[column])
+        counts = numbers == [str(position) for position in range(len(numbers))]
+        return counts and (len(numbers) > 3 or not row[0] or (len(numbers) > 1 and fractions))
+
+    full = [number for number, row in rows.items() if is_full(row)] or list(rows)
+    # Details of an export can look like data in a narrow table, but an empty row follows them.
+    after_gap = [number for number in full[1:8] if number - 1 not in rows and numeric]
+    for number in (*after_gap, full[0]):
+        if is_header(head[number]):
+            return number + 1, [head[number][0].removeprefix("# "), *head[number][1:]]
+    if is_header(above := rows.get(full[0] - 1, ["0.5"])) and numeric and above[0][:1] != "#":
+        raise CrlkitError(
+            f"{file}, row {full[0]} has fewer names than the rows below have cells. Name every column, put "
+            "decimal commas in quotes, or leave an empty row below a title."
+        )
+    return next(number for number, row in rows.items() if number == full[0] or is_number(row[0])), None
+
+
+def _named(table: pd.DataFrame, header: list[str] | None, file: Path) -> pd.DataFrame:
+    names = dict(enumerate(header or ()))
+    table = table[[column for column in table if names.get(column) or table[column].notna().any()]]
+    if header is None:
+        return table.set_axis([str(position) for position in range(table.shape[1])], axis=1)
+    for column in (column for column in table if column and not names.get(column)):
+        raise CrlkitError(
+            f"{file}, row {table[column].first_valid_index()} has a value in column {column + 1}, which has "
+            "no name. Name the column; or, if a cell holds the separator, put that cell in quotes."
+        )
+    titles = [_unescape(names[column]) or "Unnamed: 0" for column in table]
+    for title in (title for title, count in Counter(titles).items() if count > 1):
+        raise CrlkitError(
+            f"{file} has two columns named {title!r}. Keep one header row, with distinct names."
+        )
+    return table.set_axis(titles, axis=1)
