@@ -1,16 +1,16 @@
 """What every method provides, and all that it is allowed to see."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, Protocol, runtime_checkable
+from typing import Annotated, Any, ClassVar, Literal, Protocol, runtime_checkable
 
 from pydantic import Field
 from torch import Tensor, nn
 
 from crlkit.core.discovery import Registry
 from crlkit.core.graph import Graph
-from crlkit.core.settings import Settings
+from crlkit.core.settings import CommaSeparated, Settings
 from crlkit.core.variables import Variable
 
 Signal = Literal["labels", "graph", "environment", "views", "pairs", "order"]
@@ -32,6 +32,8 @@ class Task:
     views: int = 0
     frames: int = 0
     """The length of the longest clip."""
+    backbone: Callable[[], nn.Module] | None = None
+    """Builds the network to fine-tune. Pass it to `build_encoder`."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Batch:
     observations: Tensor
     """Pictures as floats in [0, 1], (batch, channels, height, width), or vectors as stored."""
     labels: Tensor | None = None
-    """(batch, variables) in the data's own units, 0 where unknown."""
+    """(batch, variables) as float64 in the data's own units, 0 where unknown."""
     known: Tensor | None = None
     """The mask of `labels`."""
     environment: Tensor | None = None
@@ -55,12 +57,26 @@ class MethodSettings(Settings):
 
     steps: int | None = Field(None, ge=1)
     """Training steps. By default, training lasts until the validation loss levels off."""
+    min_steps: int = Field(800, ge=1)
+    """Without `steps`: the least number of steps before the learning rate decays."""
+    max_steps: int = Field(20_000, ge=1)
+    """Without `steps`: the most steps in all."""
+    tolerance: float = Field(0.02, gt=0)
+    """Without `steps`: the loss is level once the latter half of training made less than this share of its fall."""
     batch_size: int = Field(64, ge=1)
     """Rows in a step, or groups of rows for a method that takes views, pairs or clips."""
     learning_rate: float = Field(2e-3, gt=0)
     """The peak rate of Adam."""
+    adam_betas: Annotated[tuple[float, float], CommaSeparated] = (0.9, 0.99)
+    """Adam's two decay rates."""
     schedule: Literal["warmup-decay", "constant"] = "warmup-decay"
     """How the learning rate changes."""
+    clip_gradients: float | None = Field(None, gt=0)
+    """The largest norm of the gradient."""
+    label_fraction: float = Field(1.0, gt=0, le=1)
+    """Keep the labels of only this share of the training and validation instances."""
+    width: int = Field(128, ge=8, multiple_of=8)
+    """The width of the encoder and decoder."""
     backbone: str | None = None
     """A pretrained encoder from the Hugging Face hub or a folder, or your own network as module:name."""
     freeze_backbone: bool = False
@@ -76,6 +92,8 @@ class Method(nn.Module):
     """What its theory can recover, and under which assumptions."""
     Settings: ClassVar[type[MethodSettings]] = MethodSettings
     presets: ClassVar[dict[str, dict[str, Any]]] = {}
+    watched_terms: ClassVar[tuple[str, ...]] = ()
+    """Terms that must each level off before training ends. By default it is their sum that must."""
     clip_frames: int = 2
     """Consecutive frames in a batch, for a method that needs `order`."""
     context_frames: int = 1
@@ -90,12 +108,16 @@ class Method(nn.Module):
         """The signals to receive. Override it where they depend on the settings or on what the data has."""
         return cls.needs
 
-    def prepare(self, sample: Batch) -> None:
-        """Fit statistics of the training split, such as scales, into buffers before the first step."""
+    def prepare(self, training: "TrainingRows") -> None:
+        """Fit statistics of the training split, such as label scales, into buffers before the first step."""
+
+    def revise(self, training: "TrainingRows", progress: float) -> None:
+        """Update buffers between steps. It is called at every validation check, in `eval()` mode."""
 
     @abstractmethod
     def loss(self, batch: Batch, progress: Tensor) -> dict[str, Tensor]:
-        """Weighted scalar terms, whose sum is minimised. `progress` goes from 0 to 1, for annealing.
+        """Weighted scalar terms, whose sum is minimised. `progress`, for annealing, goes from 0 to 1 over
+        `steps`, or else over `min_steps`.
 
         In `eval()` mode the sum is the validation loss. Gradients are off then, unless the method
         turns them on.
@@ -125,6 +147,9 @@ class TrainingRows(Protocol):
     def batches(self, size: int, limit: int | None = None) -> Iterator[Batch]:
         """Each row or group once, or a fixed random `limit` of them."""
 
+    def labels(self) -> tuple[Tensor, Tensor]:
+        """The labels of every row, and their mask."""
+
 
 @runtime_checkable
 class Decodes(Protocol):
@@ -140,6 +165,12 @@ class Intervenes(Decodes, Protocol):
     def intervene(self, codes: Tensor, values: Tensor, propagate: bool = True) -> Tensor:
         """The codes of the counterfactual. `values` is (batch, variables) in the data's own units, and NaN
         where a variable is left alone. Without `propagate` it is a traversal: nothing else changes."""
+
+
+@runtime_checkable
+class Samples(Intervenes, Protocol):
+    def sample_codes(self, count: int) -> Tensor:
+        """Codes drawn from the learned causal model, with PyTorch's global generator."""
 
 
 METHODS = Registry("method", "crlkit.methods", Method)  # type: ignore[type-abstract]

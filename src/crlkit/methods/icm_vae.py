@@ -1,0 +1,243 @@
+"""ICM-VAE (Komanduri, Wu, Chen and Wu, IJCAI 2024).
+
+With labels u, codes z in one block per variable, and pa(i) the parents in a known graph:
+
+    flow    z_i = exp(a_i)·ε_i + b_i                      a, b networks of z_pa(i)
+    prior   p(z_i | u) = N(exp(c_i)·u_i + d_i, σ²)        c, d networks of z_pa(i)
+    loss    E[−log p(x|z) + β·(log q(ε|x) + log q(z|x) − log p(ε) − log p(z|u))]
+
+The presets minimise just that. The default departs from it in the ways that docs/icm-vae.md lists: the encoder
+gives z and the flow is fitted to it, the prior is anchored to the labels, and the decoder is split into parts.
+"""
+
+import math
+from typing import Any, ClassVar, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from crlkit.core.errors import CrlkitError
+from crlkit.methods.base import Batch, Method, MethodSettings, Task, TrainingRows
+from crlkit.nn import published
+from crlkit.nn.decoders import Decoder, PatchDecoder, build_decoder
+from crlkit.nn.encoders import build_encoder
+from crlkit.nn.flows import CausalFlow, ParentNetworks
+from crlkit.nn.gaussians import Gaussian, standard_log_density
+from crlkit.nn.labels import LabelCodec
+from crlkit.nn.parts import choose_parts
+
+SURVEY_ROWS = 2048
+DETERMINED_BELOW = 0.05
+"""A variable is a function of its parents if they leave less than this share of its variance."""
+
+
+class IcmVaeSettings(MethodSettings):
+    variable_dim: int = Field(1, ge=1, le=64)
+    """Codes for each continuous variable."""
+    style_dim: int = Field(4, ge=0, le=512)
+    """Free codes for what the labels do not describe."""
+    beta: float = Field(1.0, ge=0)
+    """The final weight of everything but reconstruction."""
+    anneal: float = Field(0.1, ge=0, le=1)
+    """The share of training over which beta rises from 0."""
+    prior_deviation: float = Field(0.03, gt=0)
+    """σ of the prior around each standardised label."""
+    anchor: float = Field(10.0, ge=0)
+    """The weight that keeps the prior's mean near the label, relative to the label term."""
+    mechanisms: Literal["affine", "spline"] = "affine"
+    """The form of each mechanism in its noise."""
+    objective: Literal["default", "paper"] = "default"
+    """With `paper`, the encoder gives the noise and the loss is the paper's."""
+    networks: Literal["default", "paper-dense", "paper-convolutional"] = "default"
+    """The encoder, decoder and mechanism networks."""
+    decoder_parts: bool = True
+    """Keep a patch from being drawn from both an effect and the causes that determine it."""
+
+
+_PAPER = {
+    "objective": "paper",
+    "variable_dim": 4,
+    "style_dim": 0,
+    "anneal": 1.0,
+    "anchor": 0.0,
+    "prior_deviation": 0.1,
+    "learning_rate": 1e-3,
+    "adam_betas": (0.9, 0.999),
+    "schedule": "constant",
+}
+
+
+class IcmVae(Method):
+    """Codes tied to labelled variables, with learned mechanisms and a decoder for counterfactuals."""
+
+    name = "icm-vae"
+    needs = frozenset({"labels", "graph"})
+    identifies = "Each labelled variable, through its labels, and its mechanism given the graph."
+    Settings = IcmVaeSettings
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "paper": _PAPER | {"networks": "paper-dense", "steps": 9000, "batch_size": 64},
+        "paper-circuit": _PAPER
+        | {"networks": "paper-convolutional", "steps": 35_000, "batch_size": 100, "beta": 0.05},
+    }
+    watched_terms = ("reconstruction",)
+    settings: IcmVaeSettings
+    decoder: Decoder
+    noise_bank: Tensor
+    has_parts: Tensor
+
+    def __init__(self, task: Task, settings: IcmVaeSettings) -> None:
+        super().__init__(task, settings)
+        assert task.graph is not None
+        self.graph = task.graph
+        self.codec = LabelCodec(task.variables, settings.variable_dim)
+        self.causal, size = self.codec.size, self.codec.size + settings.style_dim
+        is_published = settings.networks != "default"
+        if (is_published and len(task.shape) != 3) or (
+            settings.objective == "paper" and self.codec.categorical
+        ):
+            raise CrlkitError(
+                "The paper's model takes pictures and no categorical variable. Leave out --preset."
+            )
+        if is_published:
+            dense = settings.networks == "paper-dense"
+            self.encoder = (published.dense_encoder if dense else published.convolutional_encoder)(
+                task.shape, 2 * size
+            )
+            decoder = published.DenseDecoder if dense else published.ConvolutionalDecoder
+            self.decoder = decoder(task.shape, [*self.codec.widths, settings.style_dim])
+        else:
+            self.encoder = build_encoder(task.shape, 2 * size, task.backbone, settings.width)
+            self.decoder = build_decoder(task.shape, size, settings.width)
+        width, activation = (100, nn.ReLU) if is_published else (64, nn.SiLU)
+        self.flow = CausalFlow(self.graph, self.codec, width, activation, settings.mechanisms == "spline")
+        self.prior = ParentNetworks(
+            self.graph, self.codec, width if is_published else 16, activation, copies=2
+        )
+        self.register_buffer("noise_bank", torch.zeros(SURVEY_ROWS, size))
+        self.register_buffer("has_parts", torch.tensor(False))
+
+    def prepare(self, training: TrainingRows) -> None:
+        self.codec.fit(*training.labels())
+
+    def loss(self, batch: Batch, progress: Tensor) -> dict[str, Tensor]:
+        assert batch.labels is not None and batch.known is not None
+        settings, causal = self.settings, slice(self.causal)
+        posterior = Gaussian.from_output(self.encoder(batch.observations), -7.0)
+        drawn = posterior.sample()
+        codes = self._codes(drawn)
+        labels, known = self.codec(batch.labels), batch.known[:, self.codec.owner]
+        centre = self._prior_mean(codes[:, causal], labels)
+        prior = Gaussian(centre, torch.full_like(centre, 2 * math.log(settings.prior_deviation)))
+        entropy = posterior.entropy()[:, causal]
+        if settings.objective == "paper":
+            log_slope = self.flow.inverse(codes[:, causal])[1]
+            terms = {
+                "labels": known * (log_slope - entropy - prior.log_density(codes[:, causal])),
+                "mechanisms": -entropy - standard_log_density(drawn[:, causal]),
+            }
+        else:
+            # Detached, so that the flow follows the codes and cannot bend them.
+            means = self._codes(posterior.mean).detach()[:, causal]
+            misfit = torch.where(
+                known, -prior.log_density(drawn[:, causal]), -standard_log_density(drawn[:, causal])
+            )
+            terms = {"labels": misfit - entropy, "mechanisms": -self.flow.log_density(means)}
+        terms["anchor"] = (
+            settings.anchor * known * 0.5 * ((centre - labels) / settings.prior_deviation).square()
+        )
+        terms["style"] = posterior.divergence()[:, self.causal :]
+        beta = settings.beta * (progress / settings.anneal).clamp(max=1) if settings.anneal else settings.beta
+        weight = beta / len(codes)
+        reconstruction = self.decoder.error(codes, batch.observations)
+        return {"reconstruction": reconstruction} | {
+            name: weight * term.sum() for name, term in terms.items()
+        }
+
+    def revise(self, training: TrainingRows, progress: float) -> None:
+        """Split the decoder into parts, once, when codes and mechanisms have taken shape."""
+        decoder = self.decoder
+        if (
+            not (self.settings.decoder_parts and isinstance(decoder, PatchDecoder))
+            or self.has_parts
+            or progress < 0.35
+        ):
+            return
+        self.has_parts.fill_(True)
+        # A random projection keeps the distances between patches at a fraction of their size.
+        projection = torch.randn(decoder.patch**2 * decoder.channels, 16, device=self.has_parts.device)
+        surveyed = [
+            (
+                self.encode(batch.observations),
+                decoder.patches(batch.observations).flatten(3).flatten(0, 1) @ projection,
+            )
+            for batch in training.batches(64, SURVEY_ROWS)
+        ]
+        codes, patches = (
+            torch.cat([pair[0] for pair in surveyed]),
+            torch.cat([pair[1] for pair in surveyed], 1),
+        )
+        causal = codes[:, : self.causal]
+        unexplained = (causal - self.flow.conditionals(causal)[1]).var(0) / causal.var(0)
+        determined = {
+            variable.name
+            for variable, block in zip(self.task.variables, self.codec.blocks, strict=True)
+            if variable.kind != "categorical" and unexplained[block].mean() < DETERMINED_BELOW
+        }
+        if determined:
+            owners = [self.graph.names[index] for index in self.codec.owner] + [
+                None
+            ] * self.settings.style_dim
+            patches = patches.transpose(0, 1).contiguous()
+            decoder.restrict(*choose_parts(self.graph, determined, codes, owners, patches, decoder.MAX_PARTS))
+
+    def finish(self, training: TrainingRows) -> None:
+        codes = torch.cat([self.encode(batch.observations) for batch in training.batches(64, SURVEY_ROWS)])
+        noise = torch.cat([self.flow.inverse(codes[:, : self.causal])[0], codes[:, self.causal :]], 1)
+        self.noise_bank.copy_(noise[torch.arange(SURVEY_ROWS) % len(noise)])
+
+    def encode(self, observations: Tensor) -> Tensor:
+        return self._codes(Gaussian.from_output(self.encoder(observations)).mean)
+
+    def decode(self, codes: Tensor) -> Tensor:
+        return self.decoder(codes)
+
+    def code_names(self, count: int) -> list[str]:
+        return self.codec.code_names(count)
+
+    def read_variables(self, codes: Tensor) -> Tensor:
+        causal = codes[:, : self.causal]
+        log_scale, offset = self._prior_parameters(causal)
+        return self.codec.read((causal - offset) * (-log_scale).exp())
+
+    def intervene(self, codes: Tensor, values: Tensor, propagate: bool = True) -> Tensor:
+        causal, style = codes.tensor_split([self.causal], 1)
+        labels, target = self.codec(values.nan_to_num()), values.isfinite()[:, self.codec.owner]
+        affected = self.flow.descendants(target) & propagate
+        noise = self.flow.inverse(causal)[0]
+        for level in range(self.flow.levels):
+            due = self.flow.depth == level
+            causal = torch.where(due & affected, self.flow.mechanisms(causal, noise), causal)
+            causal = torch.where(due & target, self._prior_mean(causal, labels), causal)
+        return torch.cat([causal, style], 1)
+
+    def sample_codes(self, count: int) -> Tensor:
+        """Each variable's noise comes from another training row, so it has its true shape and is independent."""
+        source = torch.cat([self.codec.owner, self.codec.owner.new_full((self.settings.style_dim,), -1)])
+        rows = torch.randint(SURVEY_ROWS, (count, len(self.task.variables) + 1), device=source.device)
+        noise, style = self.noise_bank.gather(0, rows[:, source]).tensor_split([self.causal], 1)
+        noise = torch.where(self.codec.is_category, -torch.empty_like(noise).exponential_().log(), noise)
+        return torch.cat([self.flow(noise), style], 1)
+
+    def _codes(self, output: Tensor) -> Tensor:
+        """What the decoder reads, from a draw or the mean of the posterior."""
+        if self.settings.objective == "paper":
+            return torch.cat([self.flow(output[:, : self.causal]), output[:, self.causal :]], 1)
+        return output
+
+    def _prior_parameters(self, causal: Tensor) -> Tensor:
+        return self.prior(causal).squeeze(-1) * ~self.codec.is_category
+
+    def _prior_mean(self, causal: Tensor, labels: Tensor) -> Tensor:
+        log_scale, offset = self._prior_parameters(causal)
+        return log_scale.exp() * labels + offset

@@ -1,0 +1,72 @@
+"""Small building blocks."""
+
+import functools
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+
+def mlp(*widths: int, activation: Callable[[], nn.Module] = nn.SiLU) -> nn.Sequential:
+    layers = [layer for a, b in pairwise(widths) for layer in (nn.Linear(a, b), activation())]
+    return nn.Sequential(*layers[:-1])
+
+
+class BatchedLinear(nn.Module):
+    """`count` separate linear maps in one operation: (count, batch, inputs) to (count, batch, outputs)."""
+
+    def __init__(self, count: int, inputs: int, outputs: int) -> None:
+        super().__init__()
+        bound = inputs**-0.5
+        self.weight = nn.Parameter(torch.empty(count, inputs, outputs).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.empty(count, 1, outputs).uniform_(-bound, bound))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.baddbmm(self.bias, inputs, self.weight)
+
+
+def batched_mlp(count: int, *widths: int, activation: Callable[[], nn.Module] = nn.SiLU) -> nn.Sequential:
+    """`count` separate networks, evaluated together."""
+    layers = [layer for a, b in pairwise(widths) for layer in (BatchedLinear(count, a, b), activation())]
+    return nn.Sequential(*layers[:-1])
+
+
+class ObservationScale(nn.Module):
+    """The training split's mean observation and spread. The training loop fits every one of these."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        super().__init__()
+        self.is_picture = len(shape) == 3
+        mean = torch.zeros(1, *shape)
+        self.register_buffer("mean", mean.to(memory_format=torch.channels_last) if self.is_picture else mean)
+        self.register_buffer("deviation", torch.ones(() if self.is_picture else shape))
+
+    def fit(self, mean: Tensor, variance: Tensor) -> None:
+        # Pixels share one scale, so that those which barely change are not blown up.
+        deviation = (variance.mean() if self.is_picture else variance).sqrt()
+        self.mean.copy_(mean)
+        self.deviation.copy_(torch.where(deviation > 0, deviation, 1))
+
+    def forward(self, observations: Tensor) -> Tensor:
+        return (observations - self.mean).div_(self.deviation)
+
+
+@functools.cache
+def _has_bfloat16(device_type: str) -> bool:
+    if device_type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device_type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
+
+
+def mixed_precision(module: nn.Module, device: torch.device) -> AbstractContextManager[Any]:
+    """bfloat16 for a module's large layers while it trains, where the hardware has it.
+
+    Only those layers use it: codes, flows and densities need more than its three digits.
+    """
+    return torch.autocast(device.type, torch.bfloat16, enabled=module.training and _has_bfloat16(device.type))

@@ -1,0 +1,81 @@
+"""Apply a network to many observations, a batch at a time."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from crlkit.core.errors import CrlkitError
+from crlkit.core.progress import progress
+from crlkit.data.dataset import Dataset
+from crlkit.training.batches import to_inputs
+
+VALUES_PER_BATCH = 2_000_000
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name not in ("cpu", "cuda") or (name == "cuda" and not torch.cuda.is_available()):
+        raise CrlkitError(f"The device {name!r} is not available here. Use --device auto or cpu.")
+    return torch.device(name)
+
+
+def row_slices(rows: int, shape: tuple[int, ...]) -> Iterator[slice]:
+    size = max(1, min(1024, VALUES_PER_BATCH // math.prod(shape)))
+    return (slice(start, start + size) for start in range(0, rows, size))
+
+
+def to_stored(observations: Tensor) -> NDArray[Any]:
+    """The inverse of `to_inputs`."""
+    if observations.ndim < 3:
+        return observations.float().cpu().numpy()
+    return (observations.clamp(0, 1) * 255).round().byte().movedim(-3, -1).cpu().numpy()
+
+
+@torch.no_grad()
+def encode_dataset(
+    encoder: Callable[[Tensor], Any], data: Dataset, device: torch.device, context_frames: int = 1
+) -> NDArray[np.float32]:
+    """The encoder's output for every row. With context, it gets each frame and those before it."""
+    rows = np.arange(len(data)) if context_frames == 1 else _windows(data, context_frames)
+    parts = []
+    with progress("Encoding", len(data)) as advance:
+        for part in row_slices(len(data), (context_frames, *data.shape)):
+            inputs = to_inputs(torch.from_numpy(data.observations(rows[part])).to(device))
+            parts.append(_as_codes(encoder(inputs), len(inputs)))
+            advance(len(inputs))
+    return np.concatenate(parts)
+
+
+def _as_codes(output: Any, rows: int) -> NDArray[Any]:
+    if isinstance(output, Tensor):
+        output = output.detach().cpu()
+        output = (output if output.dtype == torch.float64 else output.float()).numpy()
+    if not isinstance(output, np.ndarray) or output.ndim == 0 or len(output) != rows:
+        found = (
+            f"the shape {output.shape}" if isinstance(output, np.ndarray) else f"a {type(output).__name__}"
+        )
+        raise CrlkitError(
+            f"For a batch of {rows} observations the encoder returned {found}. "
+            "Wrap it so that it returns one tensor or array of (batch, codes)."
+        )
+    # A copy, because a view would keep the whole batch of pictures alive.
+    return output.reshape(rows, -1).copy() if output.ndim != 3 else output.copy()
+
+
+def _windows(data: Dataset, frames: int) -> NDArray[np.int64]:
+    """Each row's last `frames` frames. A clip's first frame stands in for those before it."""
+    rows = np.arange(len(data))
+    if "time" not in data.table:
+        return np.repeat(rows[:, None], frames, axis=1)
+    clip = data.table.groupby([key for key in ("instance", "view") if key in data.table]).ngroup().to_numpy()
+    order = np.lexsort((data.table["time"].to_numpy(), clip))
+    first = np.searchsorted(clip[order], clip[order])
+    windows = np.empty((len(data), frames), np.int64)
+    windows[order] = order[np.maximum(rows[:, None] + np.arange(1 - frames, 1), first[:, None])]
+    return windows

@@ -1,0 +1,170 @@
+"""The one training loop."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import torch
+from lightning_fabric import Fabric
+from torch import Tensor, nn
+
+from crlkit.core.errors import CrlkitError
+from crlkit.core.progress import progress, say
+from crlkit.methods.base import Batch, Method
+from crlkit.nn.encoders import BackboneEncoder
+from crlkit.nn.layers import ObservationScale
+from crlkit.training.batches import Batches
+from crlkit.training.checkpoint import load_checkpoint, save_checkpoint
+from crlkit.training.schedule import Record, Schedule
+
+CHECKPOINT_SECONDS = 4.0
+VALIDATION_BATCHES = 6
+SCALE_BATCHES = 32
+BACKBONE_RATE = 0.05
+"""A pretrained backbone learns at this share of the learning rate, to keep what it knows."""
+
+
+@contextmanager
+def seeded(*keys: int) -> Iterator[None]:
+    """PyTorch's generators as a function of the keys, and put back afterwards for the caller."""
+    with torch.random.fork_rng([torch.cuda.current_device()] if torch.cuda.is_initialized() else []):
+        torch.manual_seed(int(np.random.SeedSequence(keys).generate_state(1)[0]))
+        yield
+
+
+class Trainer:
+    """Trains in stretches between validation checks. Within a stretch, nothing waits for the device."""
+
+    def __init__(
+        self, fabric: Fabric, method: Method, training: Batches, validation: Batches, seed: int
+    ) -> None:
+        self.fabric, self.training, self.validation, self.seed = fabric, training, validation, seed
+        self.method = method.to(fabric.device)
+        self.settings = method.settings
+        self.schedule = Schedule(self.settings, self.settings.steps)
+        self.history: list[Record] = []
+        self.optimizer = torch.optim.Adam(
+            _parameter_groups(method), self.settings.learning_rate, betas=self.settings.adam_betas, fused=True
+        )
+        self.rates = [group["lr"] for group in self.optimizer.param_groups]
+
+    def fit(self, checkpoint: Path) -> list[Record]:
+        """Train from the checkpoint, if there is one, to the end. Returns the history."""
+        if checkpoint.exists():
+            notes = load_checkpoint(checkpoint, self.method, self.optimizer)
+            self.history, self.schedule.end = notes["history"], notes["end"]
+            say(f"Resuming from step {self.history[-1]['step']:,.0f}")
+        else:
+            self._prepare()
+        step, saved = int(self.history[-1]["step"]), -np.inf
+        with progress("Training", self.schedule.expected_end(step), step) as advance:
+            while step != self.schedule.end:
+                if time.monotonic() - saved > CHECKPOINT_SECONDS:
+                    self._save(checkpoint)
+                    saved = time.monotonic()
+                steps = range(step, self.schedule.next_check(step))
+                with seeded(self.seed, step, self.fabric.global_rank):
+                    terms = []
+                    for terms_of_step in self._train(steps):
+                        terms.append(terms_of_step)
+                        advance(1, self.schedule.expected_end(step))
+                step = steps.stop
+                self._check(step, self._average(terms, "train", steps.start))
+        with seeded(self.seed, step), torch.no_grad():
+            self.method.finish(self.training)
+        return self.history
+
+    def _prepare(self) -> None:
+        with seeded(self.seed), torch.no_grad():
+            mean, variance = _moments(self._sample(self.training, SCALE_BATCHES), len(self.method.task.shape))
+            for module in self.method.modules():
+                if isinstance(module, ObservationScale):
+                    module.fit(mean, variance)
+            self.method.eval().prepare(self.training)
+        self._check(0, {})
+
+    def _train(self, steps: range) -> Iterator[dict[str, Tensor]]:
+        self.method.train()
+        shares = torch.tensor([self.schedule.progress(step) for step in steps], device=self.fabric.device)
+        place = self.fabric.global_rank, self.fabric.world_size
+        batches = self.training.for_steps(steps, self.settings.batch_size, self.seed, *place)
+        for step, share, batch in zip(steps, shares, batches, strict=True):
+            for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
+                group["lr"] = rate * self.schedule.rate_factor(step)
+            terms = self.method.loss(batch, share)
+            self.optimizer.zero_grad()
+            torch.stack(list(terms.values())).sum().backward()
+            if self.fabric.world_size > 1:
+                self._share([p.grad for p in self.method.parameters() if p.grad is not None])
+            if self.settings.clip_gradients:
+                nn.utils.clip_grad_norm_(self.method.parameters(), self.settings.clip_gradients, foreach=True)
+            self.optimizer.step()
+            yield {name: term.detach() for name, term in terms.items()}
+
+    def _share(self, tensors: list[Tensor]) -> None:
+        """Average over the devices in one message. Unlike DDP's hooks, this suits losses with inner gradients."""
+        averaged = torch.cat([tensor.reshape(-1) for tensor in tensors])
+        averaged = self.fabric.strategy.all_reduce(averaged, reduce_op="mean")
+        for tensor, part in zip(tensors, averaged.split([tensor.numel() for tensor in tensors]), strict=True):
+            tensor.copy_(part.view(tensor.shape))
+
+    def _check(self, step: int, record: Record) -> None:
+        self.method.eval()
+        # The same noise at every check keeps the validation curve smooth.
+        with seeded(self.seed), torch.no_grad():
+            if self.fabric.world_size > 1 and (
+                buffers := [b for b in self.method.buffers() if b.is_floating_point()]
+            ):
+                self._share(buffers)
+            self.method.revise(self.training, self.schedule.progress(step))
+            done = torch.ones((), device=self.fabric.device)
+            terms = [
+                self.method.loss(batch, done) for batch in self._sample(self.validation, VALIDATION_BATCHES)
+            ]
+        self.history.append({"step": step} | record | self._average(terms, "validation", step))
+        self.schedule.consider_ending(self.history, self.method.watched_terms or ("total",))
+
+    def _sample(self, rows: Batches, count: int) -> Iterator[Batch]:
+        size = self.settings.batch_size
+        return rows.batches(size, count * max(size, 64))
+
+    def _average(self, terms: list[dict[str, Tensor]], split: str, step: int) -> Record:
+        table = torch.stack([torch.stack(list(row.values())) for row in terms]).detach()
+        if self.fabric.world_size > 1:
+            self._share([table])
+        if len(broken := (~table.isfinite()).nonzero()):
+            row, column = broken[0].tolist()
+            raise CrlkitError(
+                f"The {split} loss term {list(terms[0])[column]!r} was not finite at step "
+                f"{step + row if split == 'train' else step}. The last good checkpoint is kept. "
+                "Train again with a lower --learning-rate, or with --clip-gradients."
+            )
+        means = dict(zip(terms[0], table.mean(0).tolist(), strict=True))
+        return {f"{split}/{name}": value for name, value in (means | {"total": sum(means.values())}).items()}
+
+    def _save(self, checkpoint: Path) -> None:
+        if self.fabric.is_global_zero:
+            notes = {"history": self.history, "end": self.schedule.end}
+            save_checkpoint(checkpoint, self.method, self.optimizer, notes)
+
+
+def _parameter_groups(method: Method) -> list[dict[str, object]]:
+    encoders = (module for module in method.modules() if isinstance(module, BackboneEncoder))
+    pretrained = dict.fromkeys(
+        p for encoder in encoders for p in encoder.backbone.parameters() if p.requires_grad
+    )
+    groups = [
+        g | {"params": [p for p in g["params"] if p not in pretrained]} for g in method.parameter_groups()
+    ]
+    slow = {"params": list(pretrained), "lr": BACKBONE_RATE * method.settings.learning_rate}
+    return [group for group in (*groups, slow) if group["params"]]
+
+
+def _moments(batches: Iterable[Batch], axes: int) -> tuple[Tensor, Tensor]:
+    rows = (batch.observations.flatten(0, -axes - 1) for batch in batches)
+    means, variances = map(
+        torch.stack, zip(*((m := r.mean(0), (r - m).square().mean(0)) for r in rows), strict=True)
+    )
+    return means.mean(0), variances.mean(0) + means.var(0, correction=0)

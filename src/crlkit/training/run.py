@@ -1,0 +1,244 @@
+"""A trained model and its folder."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn import functional
+
+from crlkit.core.errors import CrlkitError, unknown_name
+from crlkit.core.files import read_json
+from crlkit.core.progress import say
+from crlkit.core.variables import Variable
+from crlkit.data.dataset import Dataset, Description
+from crlkit.data.loading import load_data
+from crlkit.methods.base import Decodes, Intervenes, Method, Samples
+from crlkit.training.backbones import Backbone
+from crlkit.training.batches import to_inputs
+from crlkit.training.checkpoint import read_tensors
+from crlkit.training.inference import choose_device, encode_dataset, row_slices, to_stored
+from crlkit.training.loop import seeded
+from crlkit.training.observations import read_observations
+from crlkit.training.specification import HISTORY, REPORT, SCORES, WEIGHTS, Specification
+
+Do = Mapping[str, Any]
+"""For each variable to set, one value or one per observation, in the data's own units."""
+UNCHANGED_BELOW = 0.05
+"""A pixel whose neighbourhood the model changes by less than about this keeps the input's detail."""
+
+
+class Run:
+    """Methods that take observations accept a Dataset, a folder, paths, Pillow images, uint8 arrays
+    (batch, height, width, channels), or floats in [0, 1] shaped (batch, channels, height, width)."""
+
+    def __init__(
+        self, folder: Path, specification: Specification, method: Method, features: nn.Module | None
+    ) -> None:
+        self.folder, self.specification, self.method, self._features = folder, specification, method, features
+        self.device = next(method.parameters()).device
+        self.shape = specification.observation_shape
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.folder)!r}, {self.specification.method!r})"
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        """Empty for a method that saw neither labels nor a graph."""
+        return self.method.task.variables
+
+    @property
+    def report(self) -> Path:
+        return self.folder / REPORT
+
+    @property
+    def scores(self) -> dict[str, Any]:
+        """The test scores, as `evaluate --json` prints them."""
+        return read_json(self.folder / SCORES)
+
+    @property
+    def history(self) -> pd.DataFrame:
+        return pd.read_csv(self.folder / HISTORY)
+
+    @cached_property
+    def code_names(self) -> list[str]:
+        count = self.encode(torch.zeros(1, *self.shape)).shape[1]
+        return self.method.code_names(count)
+
+    @property
+    def can_decode(self) -> bool:
+        return isinstance(self.method, Decodes) and self._features is None
+
+    @property
+    def can_intervene(self) -> bool:
+        return isinstance(self.method, Intervenes) and self._features is None
+
+    def training_data(self) -> Dataset:
+        """The data that the run was trained on, loaded again."""
+        stored = self.specification.data
+        data = load_data(stored["source"], stored=True, **stored["options"])
+        if data.description.fingerprint != stored["fingerprint"]:
+            say("Warning: the data has changed since training, so its test rows may have been trained on.")
+        return data
+
+    def encode(self, observations: Any) -> NDArray[np.float32]:
+        """(rows, codes), in the order of `code_names`."""
+        given = read_observations(observations, self.shape)
+        codes = encode_dataset(self._encode, given.data, self.device, self.method.context_frames)
+        return codes[0] if given.single else codes
+
+    def read_variables(
+        self, observations: Any, do: Do | None = None, *, propagate: bool = True
+    ) -> pd.DataFrame:
+        """Each variable in the data's own units: as read from the observations, or after an intervention."""
+        codes = self._codes(read_observations(observations, self.shape).data)
+        return self.labels_of(self.intervened(codes, self.requested(do or {}, len(codes)), propagate))
+
+    def reconstruct(self, observations: Any) -> Any:
+        given = read_observations(observations, self.shape)
+        return given.in_same_form(self.decode(self._codes(given.data)))
+
+    def counterfactual(self, observations: Any, do: Do, *, propagate: bool = True) -> Any:
+        """The observations as they would have been under `do`, in the form in which they were given."""
+        given = read_observations(observations, self.shape)
+        values = self.requested(do, len(given.data))
+        self.flag_extrapolation(values)
+        return given.in_same_form(self.edit(given.data, values, propagate))
+
+    def traversal(self, observations: Any, do: Do) -> Any:
+        """The named variables changed and nothing else, not even their effects."""
+        return self.counterfactual(observations, do, propagate=False)
+
+    def sample(self, count: int, do: Do | None = None, *, seed: int = 0) -> Dataset:
+        """New labelled observations from the learned causal model."""
+        values = self.requested(do or {}, count)
+        if not isinstance(self.method, Samples):
+            raise CrlkitError(f"{self.specification.method} cannot draw samples. Train icm-vae for that.")
+        self.flag_extrapolation(values)
+        with seeded(seed), torch.no_grad():
+            codes = self.intervened(self.method.sample_codes(count), values)
+            labels = self.method.read_variables(codes).cpu().numpy()
+        table = pd.DataFrame(labels, columns=[f"factor/{variable.name}" for variable in self.variables])
+        table = table.assign(file=table.index.astype(str), split="train", instance=table.index)
+        return Dataset(Description(self.variables, self.method.task.graph), table, self.decode(codes))
+
+    def requested(self, do: Do, rows: int) -> NDArray[np.float64]:
+        """An intervention as (rows, variables) in stored form, NaN where a variable is left alone."""
+        self._intervener()
+        names = [variable.name for variable in self.variables]
+        values = np.full((rows, len(names)), np.nan)
+        for name, value in do.items():
+            if name not in names:
+                raise unknown_name("variable", name, names)
+            parsed = [self.variables[names.index(name)].parse(item) for item in np.ravel(value).tolist()]
+            if len(parsed) not in (1, rows):
+                raise CrlkitError(
+                    f"{name} got {len(parsed)} values for {rows} observations. Give one, or one each."
+                )
+            values[:, names.index(name)] = parsed
+        return values
+
+    def flag_extrapolation(self, values: NDArray[np.float64]) -> list[str]:
+        """Say, and return, which requested values lie outside the training labels' range."""
+        warnings = []
+        for variable, column in zip(self.variables, values.T, strict=True):
+            low, high = self.specification.label_ranges.get(variable.name, (-np.inf, np.inf))
+            if variable.kind == "continuous" and len(outside := column[(column < low) | (column > high)]):
+                warnings.append(
+                    f"{variable.name}={outside[0]:g} is outside the training range, {low:.4g} to {high:.4g}, "
+                    "so the result is an extrapolation."
+                )
+                say(f"Warning: {warnings[-1]}")
+        return warnings
+
+    @torch.no_grad()
+    def intervened(self, codes: Tensor, values: NDArray[np.float64], propagate: bool = True) -> Tensor:
+        return self._intervener().intervene(codes, torch.tensor(values, device=self.device), propagate)
+
+    @torch.no_grad()
+    def labels_of(self, codes: Tensor) -> pd.DataFrame:
+        values = self._intervener().read_variables(codes).cpu().numpy()
+        columns = zip(self.variables, values.T, strict=True)
+        return pd.DataFrame({v.name: [*map(v.show, c)] if v.kind == "categorical" else c for v, c in columns})
+
+    @torch.no_grad()
+    def decode(self, codes: Any) -> NDArray[Any]:
+        """Observations, in stored form, from (rows, codes)."""
+        if not isinstance(self.method, Decodes) or not self.can_decode:
+            raise CrlkitError(f"This run of {self.specification.method} has no decoder to observations.")
+        codes = torch.as_tensor(codes, dtype=torch.float32, device=self.device)
+        return np.concatenate(
+            [to_stored(self.method.decode(codes[part])) for part in row_slices(len(codes), self.shape)]
+        )
+
+    @torch.no_grad()
+    def edit(self, data: Dataset, values: NDArray[np.float64], propagate: bool = True) -> NDArray[Any]:
+        """Counterfactuals in stored form. What the decoder misses is noise too, so it is carried over."""
+        method, before = self._intervener(), self._codes(data)
+        after = self.intervened(before, values, propagate)
+        edited = np.empty((len(data), *data.store.shape[1:]), data.store.dtype)
+        for part in row_slices(len(data), self.shape):
+            observations = to_inputs(torch.from_numpy(data.observations(part)).to(self.device))
+            old, new = method.decode(before[part]), method.decode(after[part])
+            edited[part] = to_stored(new + (observations - old) * _unchanged(old, new))
+        return edited
+
+    def _codes(self, data: Dataset) -> Tensor:
+        return torch.from_numpy(self.encode(data)).to(self.device)
+
+    def _encode(self, observations: Tensor) -> Tensor:
+        if self._features is not None:
+            leading = observations.shape[: -len(self.shape)]
+            observations = self._features(observations.reshape(-1, *self.shape)).reshape(*leading, -1)
+        return self.method.encode(observations)
+
+    def _intervener(self) -> Intervenes:
+        if self._features is not None:
+            raise CrlkitError(
+                "A run on a frozen backbone sees only features. Train without --freeze-backbone."
+            )
+        if not isinstance(self.method, Intervenes):
+            raise CrlkitError(
+                f"{self.specification.method} has no causal model to intervene on. Train icm-vae."
+            )
+        return self.method
+
+
+def _unchanged(old: Tensor, new: Tensor) -> Tensor | float:
+    """Where an object moved, the old detail would be its ghost, so only still regions keep theirs."""
+    if old.ndim == 2:
+        return 1.0
+    change = functional.avg_pool2d((new - old).square().mean(1, keepdim=True), 3, 1, 1)
+    return (-change / UNCHANGED_BELOW**2).exp()
+
+
+def load_run(folder: str | Path, *, device: str = "auto", backbone: Any = None) -> Run:
+    """Open a run. `backbone` is needed only for your own network when it cannot be built from its name."""
+    folder = Path(folder)
+    specification = Specification.read(folder)
+    if not (folder / WEIGHTS).exists():
+        raise CrlkitError(f"The run {folder} is unfinished. Repeat its `crlkit train` command to resume it.")
+    tensors, _ = read_tensors(folder / WEIGHTS, "Restore it, or train again with --force.")
+    source, frozen = backbone or specification.settings["backbone"], specification.settings["freeze_backbone"]
+    with seeded(specification.seed):
+        channels, config = specification.observation_shape[0], specification.backbone_config
+        loaded = Backbone.load(source, channels, config, stored=backbone is None) if source else None
+        method = specification.build(loaded.factory if loaded else None)
+    features = loaded.factory() if loaded and frozen else None
+    for prefix, module in (("method/", method), ("backbone/", features)):
+        if module is not None:
+            try:
+                module.load_state_dict(
+                    {k.removeprefix(prefix): t for k, t in tensors.items() if k.startswith(prefix)}
+                )
+            except RuntimeError as error:
+                raise CrlkitError(
+                    f"The weights in {folder} do not fit the code of its method: {error}"
+                ) from None
+            module.eval().to(choose_device(device))
+    return Run(folder, specification, method, features)

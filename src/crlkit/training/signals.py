@@ -1,0 +1,68 @@
+"""Which signals a dataset has, and the Task that shows a method only those it declares."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from crlkit.core.errors import CrlkitError
+from crlkit.data.dataset import Dataset
+from crlkit.methods.base import Method, MethodSettings, Signal, Task
+
+REMEDIES: dict[Signal, str] = {
+    "labels": "Give a table of labels with --labels FILE.",
+    "graph": 'Give it with --graph "a->b, a->c" or --like SCENE, or estimate it with --graph learn.',
+    "environment": "Add an `environment` column to the labels, or generate with --design environments.",
+    "views": "Add `instance` and `view` columns to the labels, or generate with --design views.",
+    "pairs": "Add `instance` and `pair` columns to the labels, or generate with --design pairs.",
+    "order": "Use video with a per-frame table, or generate with --design sequences.",
+}
+GROUPING_COLUMNS: dict[Signal, str] = {"order": "time", "pairs": "pair", "views": "view"}
+
+
+def available_signals(data: Dataset) -> frozenset[Signal]:
+    table = data.table
+    found: dict[Signal, bool] = {
+        "labels": bool(np.isfinite(data.factors).any()),
+        "graph": data.graph is not None,
+        "environment": "environment" in table and table["environment"].nunique() > 1,
+    }
+    for signal, column in GROUPING_COLUMNS.items():
+        found[signal] = column in table and table.groupby("instance")[column].nunique().max() > 1
+    return frozenset(signal for signal, present in found.items() if present)
+
+
+def task_for(method: type[Method], settings: MethodSettings, data: Dataset) -> Task:
+    """`data` is the training and validation rows."""
+    available = available_signals(data)
+    signals = method.signals(settings, available)
+    for signal, remedy in REMEDIES.items():
+        if signal in signals - available:
+            name = getattr(method, "name", method.__name__)
+            raise CrlkitError(f"{name} needs the signal {signal!r}, which this data lacks. {remedy}")
+
+    def count(signal: Signal, column: str) -> int:
+        return int(data.table[column].max()) + 1 if signal in signals else 0
+
+    return Task(
+        shape=data.shape,
+        variable_count=len(data.variables),
+        signals=signals,
+        variables=data.variables if signals & {"labels", "graph"} else (),
+        graph=data.graph if "graph" in signals else None,
+        environments=count("environment", "environment"),
+        views=count("views", "view"),
+        frames=count("order", "time"),
+    )
+
+
+def with_fewer_labels(data: Dataset, fraction: float, seed: int) -> Dataset:
+    """Hide the labels of whole instances, in the same proportion in train and validation."""
+    if fraction == 1:
+        return data
+    rng, table = np.random.default_rng([seed, 2]), data.table.copy()
+    for split in ("train", "validation"):
+        rows = table["split"] == split
+        instances = rng.permutation(table.loc[rows, "instance"].unique())
+        hidden = instances[max(1, round(fraction * len(instances))) :]
+        table.loc[rows & table["instance"].isin(hidden), [f"factor/{name}" for name in data.names]] = np.nan
+    return replace(data, table=table)
