@@ -169,7 +169,7 @@ class IcmVae(Method):
         surveyed = [
             (
                 self.encode(batch.observations),
-                decoder.patches(batch.observations).flatten(3).flatten(0, 1) @ projection,
+                decoder.patches(batch.observations) @ projection,
             )
             for batch in training.batches(64, SURVEY_ROWS)
         ]

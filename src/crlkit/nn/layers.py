@@ -24,8 +24,11 @@ class BatchedLinear(nn.Module):
         self.weight = nn.Parameter(torch.empty(count, inputs, outputs).uniform_(-bound, bound))
         self.bias = nn.Parameter(torch.empty(count, 1, outputs).uniform_(-bound, bound))
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        return torch.baddbmm(self.bias, inputs, self.weight)
+    def forward(self, inputs: Tensor, chosen: Tensor | None = None) -> Tensor:
+        """With `chosen`, the inputs are those of these maps only."""
+        if chosen is None:
+            return torch.baddbmm(self.bias, inputs, self.weight)
+        return torch.baddbmm(self.bias.index_select(0, chosen), inputs, self.weight.index_select(0, chosen))
 
 
 def batched_mlp(count: int, *widths: int, activation: Callable[[], nn.Module] = nn.SiLU) -> nn.Sequential:
@@ -35,7 +38,7 @@ def batched_mlp(count: int, *widths: int, activation: Callable[[], nn.Module] = 
 
 
 class ObservationScale(nn.Module):
-    """The training split's mean observation and spread. The training loop fits every one of these."""
+    """The training split's mean observation and spread. The loop calls every module's `fit_observations`."""
 
     mean: Tensor
     deviation: Tensor
@@ -47,14 +50,14 @@ class ObservationScale(nn.Module):
         self.register_buffer("mean", mean.to(memory_format=torch.channels_last) if self.is_picture else mean)
         self.register_buffer("deviation", torch.ones(() if self.is_picture else shape))
 
-    def fit(self, mean: Tensor, variance: Tensor) -> None:
+    def fit_observations(self, mean: Tensor, variance: Tensor) -> None:
         # Pixels share one scale, so that those which barely change are not blown up.
         deviation = (variance.mean() if self.is_picture else variance).sqrt()
         self.mean.copy_(mean)
         self.deviation.copy_(torch.where(deviation > 0, deviation, 1))
 
     def forward(self, observations: Tensor) -> Tensor:
-        return (observations - self.mean).div_(self.deviation)
+        return (observations - self.mean).mul_(1 / self.deviation)
 
 
 @functools.cache

@@ -24,7 +24,7 @@ LABELLED_SHARE = 0.25
 
 def to_inputs(stored: Tensor) -> Tensor:
     """uint8 (..., height, width, channels) to floats (..., channels, height, width). Vectors pass through."""
-    return stored.float().div_(255).movedim(-1, -3) if stored.dtype == torch.uint8 else stored
+    return stored.float().mul_(1 / 255).movedim(-1, -3) if stored.dtype == torch.uint8 else stored
 
 
 class Batches:

@@ -1,5 +1,8 @@
 """The one training loop."""
 
+import ctypes
+import functools
+import platform
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -14,7 +17,6 @@ from crlkit.core.errors import CrlkitError
 from crlkit.core.progress import progress, say
 from crlkit.methods.base import Batch, Method
 from crlkit.nn.encoders import BackboneEncoder
-from crlkit.nn.layers import ObservationScale
 from crlkit.training.batches import Batches
 from crlkit.training.checkpoint import load_checkpoint, save_checkpoint
 from crlkit.training.schedule import Record, Schedule
@@ -52,6 +54,7 @@ class Trainer:
 
     def fit(self, checkpoint: Path) -> list[Record]:
         """Train from the checkpoint, if there is one, to the end. Returns the history."""
+        _keep_freed_memory()
         if checkpoint.exists():
             notes = load_checkpoint(checkpoint, self.method, self.optimizer)
             self.history, self.schedule.end = notes["history"], notes["end"]
@@ -80,8 +83,8 @@ class Trainer:
         with seeded(self.seed), torch.no_grad():
             mean, variance = _moments(self._sample(self.training, SCALE_BATCHES), len(self.method.task.shape))
             for module in self.method.modules():
-                if isinstance(module, ObservationScale):
-                    module.fit(mean, variance)
+                if fit := getattr(module, "fit_observations", None):
+                    fit(mean, variance)
             self.method.eval().prepare(self.training)
         self._check(0, {})
 
@@ -163,8 +166,24 @@ def _parameter_groups(method: Method) -> list[dict[str, object]]:
 
 
 def _moments(batches: Iterable[Batch], axes: int) -> tuple[Tensor, Tensor]:
-    rows = (batch.observations.flatten(0, -axes - 1) for batch in batches)
-    means, variances = map(
-        torch.stack, zip(*((m := r.mean(0), (r - m).square().mean(0)) for r in rows), strict=True)
-    )
-    return means.mean(0), variances.mean(0) + means.var(0, correction=0)
+    """Mean and variance. Sums are taken around the first row, so that a large offset loses no digits."""
+    origin, count, total, squares = None, 0, torch.zeros(()), torch.zeros(())
+    for batch in batches:
+        rows = batch.observations.flatten(0, -axes - 1)
+        rows = rows.movedim(1, -1) if axes == 3 else rows
+        origin = rows[0] if origin is None else origin
+        rows = rows - origin
+        count, total, squares = count + len(rows), total + rows.sum(0), squares + rows.mul_(rows).sum(0)
+    assert origin is not None
+    mean, variance = origin + total / count, (squares / count - (total / count).square()).clamp(0)
+    return mean.movedim(-1, 0), variance.movedim(-1, 0)
+
+
+@functools.cache
+def _keep_freed_memory() -> None:
+    """glibc returns each large tensor to the system, and faulting it in again costs a third of a step."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(mmap_threshold, 32 << 20)
+        mallopt(trim_threshold, 256 << 20)
