@@ -10,6 +10,7 @@ from typing import TextIO
 
 import pandas as pd
 
+from crlkit.core.arrays import split_key
 from crlkit.core.cells import MISSING, decimal_mark, is_number, typed
 from crlkit.core.cells import place as place
 from crlkit.core.columns import to_variables as to_variables
@@ -74,12 +75,6 @@ def write_table(frame: pd.DataFrame, path: str | Path) -> None:
             safe = frame.apply(lambda column: column if column.dtype.kind in "biuf" else column.map(_escape))
             safe = safe.rename(columns=_escape)
             safe.to_csv(temporary, sep="\t" if suffix == ".tsv" else ",", index=False, encoding="utf-8")
-
-
-def split_key(path: str | Path) -> tuple[Path, str | None]:
-    """Separate `file.npz:key` or `book.xlsx:sheet`. A colon within an existing file's name stays."""
-    file, _, key = str(path).rpartition(":")
-    return (Path(file), key) if Path(file).suffix and not Path(path).exists() else (Path(path), None)
 
 
 def _escape(cell: object) -> object:

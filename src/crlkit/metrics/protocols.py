@@ -1,0 +1,189 @@
+"""The published programs' protocols, flaws included, for comparison with their tables."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from crlkit.core.errors import CrlkitError
+from crlkit.core.variables import Variable
+from crlkit.metrics.base import Estimate, Metric, matrix, named
+from crlkit.metrics.correlation import correlations
+from crlkit.metrics.dci import Dci, in_threads, summarise
+from crlkit.metrics.irs import Irs
+from crlkit.metrics.mcc import Mcc
+from crlkit.metrics.problem import Problem, Unscorable, is_constant, standardise
+from crlkit.metrics.r2 import R2
+
+
+class CausalVerseMcc(Mcc):
+    def measure(self, problem: Problem) -> dict[str, Estimate]:
+        if len(problem.code_names) < len(problem.variables):
+            raise Unscorable(
+                "The causalverse protocol has no MCC for fewer codes than factors. Use the default protocol, "
+                "in which a factor without a code counts 0."
+            )
+        return super().measure(problem)
+
+
+class CausalVerseR2(R2):
+    """Exact kernel ridge, one model for all factors: searched and fitted on the first half, scored on the rest."""
+
+    max_rows = 12_000  # the fit is cubic in the rows
+    context_rows = 1500
+
+    def measure(self, problem: Problem) -> dict[str, Estimate]:
+        from crlkit.metrics.regression import rbf, solve
+
+        if len(problem) < 12:
+            raise Unscorable("The causalverse protocol's R² needs at least 12 rows. Give more.")
+        half = len(problem) // 2
+        x, y = (_standardised_on(values, half) for values in (problem.codes, problem.factors))
+        penalties, gammas = (1, 0.1, 0.01, 0.001), np.logspace(-2, 2, 4)
+        search = np.zeros((len(penalties), len(gammas)))
+        for held in np.array_split(np.arange(half), 3):
+            kept = np.delete(np.arange(half), held)
+            for column, gamma in enumerate(gammas):
+                kernel, across = rbf(x[kept], x[kept], gamma), rbf(x[held], x[kept], gamma)
+                for row, penalty in enumerate(penalties):
+                    search[row, column] += _r2(
+                        y[held], across @ solve(kernel.copy(), y[kept], penalty)
+                    ).mean()
+        row, column = divmod(int(search.argmax()), len(gammas))
+        weights = solve(rbf(x[:half], x[:half], gammas[column]), y[:half], penalties[row])
+        truth, predicted = y[half:], rbf(x[half:], x[:half], gammas[column]) @ weights
+        scores = _r2(truth, predicted)
+        details = {
+            "per_factor": named(problem.names, scores),
+            "alpha": penalties[row],
+            "gamma": gammas[column],
+        }
+
+        def reweigh(counts: np.ndarray) -> float:
+            rows = np.repeat(np.arange(len(truth)), counts[half:].astype(int))
+            return float(_r2(truth[rows], predicted[rows]).mean()) if len(rows) else 0.0
+
+        return {"r2": Estimate(float(scores.mean()), details, reweigh, _sorted_rows(problem))}
+
+
+@dataclass
+class VideoMcc(Metric):
+    """Each factor takes its best code, even one that is taken, and only the best factors count."""
+
+    top: int
+    name = "mcc"
+    outputs: ClassVar = {"mcc": ("MCC", "Mean correlation of the best factors, which may share a code.")}
+    shuffles, halves, bounds = Mcc.shuffles, Mcc.halves, Mcc.bounds
+
+    def measure(self, problem: Problem) -> dict[str, Estimate]:
+        values = correlations(problem)
+        details = {
+            "per_factor": named(problem.names, values.max(1)),
+            "matching": named(problem.names, (problem.code_names[code] for code in values.argmax(1))),
+            "matrix": matrix(problem.names, problem.code_names, values),
+            "top": min(self.top, len(values)),
+        }
+        return {"mcc": Estimate(float(np.sort(values.max(1))[-self.top :].mean()), details)}
+
+
+class VideoR2(Metric):
+    """One R² over the flattened, min–max scaled factors, on an 80/20 split of frames with seed 42.
+
+    The original trains a network without activations for 1,000 epochs and keeps its best test score. This
+    is the least-squares fit to which that network tends.
+    """
+
+    name = "r2"
+    outputs: ClassVar = {
+        "r2": ("R²", "Linear R² of all factors as one; differences of their means count too.")
+    }
+
+    def measure(self, problem: Problem) -> dict[str, Estimate]:
+        test, train = np.split(np.random.RandomState(42).permutation(len(problem)), [-(-len(problem) // 5)])
+        factors = problem.factors - problem.factors[train].min(0)
+        factors /= np.where(is_constant(factors[train]), 1, factors[train].max(0))
+        codes = np.column_stack([np.ones(len(problem)), problem.standard_codes])
+        predicted = codes[test] @ np.linalg.lstsq(codes[train], factors[train])[0]
+        value = _r2(factors[test].reshape(-1, 1), predicted.reshape(-1, 1))[0]
+        note = "This R² is the least-squares fit; the original keeps the best test score of a linear network."
+        details = {"per_factor": named(problem.names, _r2(factors[test], predicted))}
+        return {"r2": Estimate(float(value), details, warnings=[note])}
+
+
+class IcmVaeDci(Dci):
+    """D and C from scikit-learn's boosting on all rows. The original's informativeness is always 0."""
+
+    max_rows = None
+    context_rows = 400
+    halves = 4
+
+    def measure(self, problem: Problem) -> dict[str, Estimate]:
+        from sklearn.ensemble import GradientBoostingRegressor
+
+        factors = standardise(problem.factors)
+
+        def gains(column: int) -> np.ndarray:
+            model = GradientBoostingRegressor(random_state=problem.seed % 2**32)
+            return model.fit(problem.standard_codes, factors[:, column]).feature_importances_
+
+        held_out = super().measure(replace(problem, blocks={}))["dci_informativeness"]
+        importance = np.stack(in_threads(gains, range(factors.shape[1])))
+        return summarise(problem, importance) | {"dci_informativeness": held_out}
+
+
+class UnbinnedIrs(Irs):
+    max_rows = None
+
+    def levels(self, variable: Variable, values: np.ndarray) -> np.ndarray:
+        return values
+
+
+PROTOCOLS = ("default", "causalverse", "causalverse-video", "icm-vae")
+
+
+def published_metrics(protocol: str, top: int) -> dict[str, Metric]:
+    """The metrics that a protocol defines in its own way."""
+    if top < 1:
+        raise CrlkitError(f"--top counts factors, so it cannot be {top}. Give 1 or more.")
+    metrics: dict[str, dict[str, Metric]] = {
+        "causalverse": {"mcc": CausalVerseMcc(), "r2": CausalVerseR2()},
+        "causalverse-video": {"mcc": VideoMcc(top), "r2": VideoR2()},
+        "icm-vae": {"dci": IcmVaeDci(), "irs": UnbinnedIrs()},
+    }
+    return metrics.get(protocol, {})
+
+
+def as_published(problem: Problem) -> Problem:
+    """The programs know only complete rows of numbers, whatever a factor's kind."""
+    complete = ~np.isnan(problem.factors).any(1)
+    if complete.sum() < 5:
+        raise CrlkitError("Published protocols need rows with every factor known. Use the default protocol.")
+    variables = tuple(Variable(name) for name in problem.names)
+    return replace(problem if complete.all() else problem.take(complete), variables=variables)
+
+
+def _standardised_on(values: np.ndarray, rows: int) -> np.ndarray:
+    values = standardise(values)
+    return (values - values[:rows].mean(0)) / np.where(is_constant(values[:rows]), 1, values[:rows].std(0))
+
+
+def _r2(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """scikit-learn's R² of each column. The originals make a constant column score 0."""
+    variance = np.where(is_constant(truth), np.nan, truth.var(0))
+    return np.nan_to_num(1 - ((truth - predicted) ** 2).mean(0) / variance)
+
+
+def _sorted_rows(problem: Problem) -> list[str]:
+    factors = standardise(problem.factors)
+    # Neighbours in a shuffled file are unrelated.
+    likeness = (factors[1:] * factors[:-1]).mean(0)
+    names = [
+        name
+        for name, value in named(problem.names, likeness).items()
+        if value > 0.1 + 4 / len(factors) ** 0.5
+    ]
+    warning = (
+        f"The rows are sorted or grouped by {', '.join(names)}, but this protocol fits on the first half and "
+        "scores on the second. Shuffle the rows, or use the default protocol."
+    )
+    return [warning] if names else []

@@ -1,0 +1,58 @@
+"""Block R²: how much of each factor can be read from the codes, by any smooth function."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from crlkit.metrics.base import Estimate, Metric, match, named
+from crlkit.metrics.held_out import NOTHING, Predictions, estimate
+from crlkit.metrics.problem import Problem, by_known_rows, standardise, targets
+
+BLOCK_ROWS = 5000
+
+
+class R2(Metric):
+    """1 − Var(z − f(c)) / Var(z) on held-out rows, where f is the better of a linear and a kernel regressor."""
+
+    name = "r2"
+    summary = "Held-out R² of each factor given the codes, linear or not."
+    outputs: ClassVar = {"r2": ("R²", "How much of each factor can be read from the codes, linearly or not?")}
+    position = 1
+    max_rows = 20_000
+
+    def measure(self, problem: Problem) -> dict[str, Estimate]:
+        linear, best = predict(problem)
+        result = estimate(problem.names, best)
+        scores = [factor.score() for factor in linear]
+        result.details |= {
+            "linear": float(np.mean(scores)),
+            "linear_per_factor": named(problem.names, scores),
+        }
+        if problem.blocks:
+            part = problem.at_most(BLOCK_ROWS)
+            columns = [predict(part.with_codes(part.codes[:, block]))[1] for block in part.blocks.values()]
+            values = np.array([[factor.score() for factor in column] for column in columns]).T
+            result.details["blocks"] = match(part.names, list(part.blocks), values) | {"rows": len(part)}
+        return {"r2": result}
+
+
+def predict(problem: Problem) -> tuple[list[Predictions], list[Predictions]]:
+    """Cross-fitted predictions of each factor, by a linear model and by the best model."""
+    from crlkit.metrics.regression import Search
+
+    folds = problem.folds()
+    linear, best = [NOTHING] * len(problem.variables), [NOTHING] * len(problem.variables)
+    for known, columns in by_known_rows(problem.factors):
+        rows = np.arange(len(problem))[known]
+        rows = rows[np.argsort(folds[rows], kind="stable")]
+        if len(np.unique(folds[rows])) < 3:
+            continue
+        codes = standardise(problem.codes[rows])
+        alive = codes.any(0)
+        truths = [targets(problem.variables[column], problem.factors[rows, column]) for column in columns]
+        kinds = [problem.variables[column].kind == "categorical" for column in columns]
+        search = Search(codes[:, alive] if alive.any() else codes, truths, kinds, folds[rows])
+        for results, found in zip((linear, best), search.run(problem.random("landmarks")), strict=True):
+            for column, truth, predicted, kind in zip(columns, truths, found, kinds, strict=True):
+                results[column] = Predictions(rows, truth, predicted, kind)
+    return linear, best

@@ -1,0 +1,137 @@
+"""The result of scoring, as numbers, as JSON and as tables."""
+
+import io
+from collections.abc import Iterator, Mapping
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Self
+
+if TYPE_CHECKING:
+    from rich.console import Group
+    from rich.table import Table
+
+    from crlkit.metrics.problem import Problem
+
+VARIANTS = {
+    "spearman": ("Spearman", "The same on ranks, so any monotone code counts in full."),
+    "cross_fitted": ("cross-fitted", "Matched on one half and measured on the other, so noise scores 0."),
+    "mixed": ("of random mixtures", "What as many random mixtures of the factors score: the level to beat."),
+    "linear": ("linear", "The same with a linear regressor alone."),
+    "blocks": ("by blocks", "The same with each block of codes taken as one."),
+}
+
+
+@dataclass(eq=False)
+class Scores(Mapping[str, float]):
+    """`scores["mcc"]` is a value, and `scores.metrics["mcc"]` all that is known about it."""
+
+    metrics: dict[str, dict[str, Any]]
+    warnings: list[str]
+    protocol: str = "default"
+    seed: int = 0
+    rows: int = 0
+    groups: int = 0
+    factors: list[dict[str, Any]] = field(default_factory=list)
+    """The name, kind and count of known rows of each scored factor."""
+    codes: list[str] = field(default_factory=list)
+    sample: "Problem | None" = None
+    """Some of the scored rows, for figures. It is not stored."""
+
+    def __getitem__(self, key: str) -> float:
+        return float(self.metrics[key]["value"])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.metrics)
+
+    def __len__(self) -> int:
+        return len(self.metrics)
+
+    def to_dict(self) -> dict[str, Any]:
+        return deepcopy({name: value for name, value in vars(self).items() if name != "sample"})
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
+        return cls(**{name: stored[name] for name in cls.__dataclass_fields__ if name in stored})
+
+    @property
+    def matching(self) -> dict[str, str | None]:
+        """The code that MCC chose for each factor."""
+        return dict(self.metrics.get("mcc", {}).get("matching", {}))
+
+    @property
+    def caption(self) -> str:
+        groups = f" in {self.groups:,} groups" if 0 < self.groups < self.rows else ""
+        sizes = f"rows: {self.rows:,}{groups}, factors: {len(self.factors)}, codes: {len(self.codes)}"
+        return f"Protocol {self.protocol}, seed {self.seed}; {sizes}"
+
+    def overall(self) -> list[dict[str, Any]]:
+        """One line for each score and each of its variants: title, meaning, value and any context."""
+        lines = []
+        for entry in self.metrics.values():
+            lines.append(entry | {"variant": False})
+            for key, (title, meaning) in VARIANTS.items():
+                if key in entry:
+                    value = entry[key]["value"] if key == "blocks" else entry[key]
+                    lines.append({"title": title, "meaning": meaning, "value": value, "variant": True})
+        return lines
+
+    def by_factor(self, abbreviate: bool = True) -> tuple[list[str], list[list[str]]]:
+        """The heading and the lines of the table of factors."""
+        entries = [entry for entry in self.metrics.values() if "per_factor" in entry]
+        columns = {"Factor": [factor["name"] for factor in self.factors]}
+        if any(factor["kind"] != "continuous" for factor in self.factors):
+            columns["Kind"] = [factor["kind"] for factor in self.factors]
+        if any(factor["rows"] < self.rows for factor in self.factors):
+            columns["Rows"] = [f"{factor['rows']:,}" for factor in self.factors]
+        if matching := self.matching:
+            columns["Code"] = [matching.get(name) or "none" for name in columns["Factor"]]
+        for entry in entries:
+            title = entry["title"][:3] + "." if abbreviate and len(entry["title"]) > 11 else entry["title"]
+            columns[title] = [shown(entry["per_factor"].get(name)) for name in columns["Factor"]]
+        return list(columns), [list(line) for line in zip(*columns.values(), strict=True)]
+
+    def table(self) -> "Table":
+        """The overall scores, with their context where it was computed."""
+        extra = ["interval", "chance", "ceiling"] * any("chance" in entry for entry in self.metrics.values())
+        lines = [
+            ["  " * line["variant"] + line["title"], *(shown(line.get(key)) for key in ["value", *extra])]
+            for line in self.overall()
+        ]
+        return _table(["Score", "Value", "95% interval", "Chance", "Ceiling"][: 2 + len(extra)], lines)
+
+    def __rich__(self) -> "Group":
+        from rich.console import Group
+        from rich.text import Text
+
+        warnings = [Text.assemble(("Note: ", "yellow"), warning) for warning in self.warnings]
+        parts = [Text(self.caption), "", self.table(), "", _table(*self.by_factor())]
+        return Group(*parts, *[""] * bool(warnings), *warnings)
+
+    def __repr__(self) -> str:
+        from rich.console import Console
+
+        text = io.StringIO()
+        Console(file=text, width=100, color_system=None, force_jupyter=False).print(self)
+        return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+
+
+def shown(value: float | list[float] | None) -> str:
+    if isinstance(value, list):
+        return " to ".join(map(shown, value))
+    return "" if value is None else f"{value:z.3f}"
+
+
+def _table(heading: list[str], lines: list[list[str]]) -> "Table":
+    from rich import box
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for title in heading:
+        words = title in ("Score", "Factor", "Kind", "Code")
+        table.add_column(
+            Text(title), justify="left" if words else "right", overflow="fold", no_wrap=not words
+        )
+    for line in lines:
+        table.add_row(*map(Text, line))
+    return table

@@ -1,0 +1,98 @@
+"""The sections of a page that show scores. They are plain HTML and SVG, which take milliseconds to draw."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from markupsafe import Markup
+
+from crlkit.core.variables import Variable
+from crlkit.metrics.results import Scores, shown
+from crlkit.report.page import notes, part, section, side_by_side, table
+
+MOST_LINES = 32
+"""A matrix shows this many factors and codes, and the page this many scatter plots."""
+MATRICES = {
+    "mcc": "Absolute correlation",
+    "r2": "Held-out R²",
+    "dci_disentanglement": "Importance in the factor's boosted trees",
+}
+
+
+def score_sections(scores: Scores) -> list[Markup]:
+    """All that is known of a result. A section with nothing to show is empty."""
+    return [
+        score_table(scores),
+        section("Notes on the data", notes(scores.warnings)),
+        factor_table(scores),
+        matrices(scores),
+        scatter_plots(scores),
+    ]
+
+
+def score_table(scores: Scores) -> Markup:
+    """Each score beside its context, with a line on what it means."""
+    context = any("chance" in entry for entry in scores.metrics.values())
+    legend = (
+        "Chance is the score when instances get one another's codes. The ceiling is the score of the factors "
+        "themselves as codes; the pale bar runs from one to the other."
+    )
+    return section(
+        "Scores", part("scores", scores.overall(), context, shown), legend * context, lead=scores.caption
+    )
+
+
+def factor_table(scores: Scores) -> Markup:
+    return section("By factor", table(*scores.by_factor(abbreviate=False)))
+
+
+def matrices(scores: Scores) -> Markup:
+    """Factors against codes and against blocks, with the matching outlined."""
+    found = []
+    for key, title in MATRICES.items():
+        entry = scores.metrics.get(key, {})
+        for caption, details in ((title, entry), (f"{title}, by blocks", entry.get("blocks", {}))):
+            if "matrix" in details:
+                found.append(heat_map(details["matrix"], caption, details.get("matching")))
+    return section("Factors and codes", side_by_side(*found), lead="An outline marks a factor's match.")
+
+
+def heat_map(
+    matrix: Mapping[str, Any], caption: str, matching: Mapping[str, str | None] | None = None
+) -> Markup:
+    """A matrix with `rows`, `columns` and `values` up to 1. A wide one keeps its strongest columns."""
+    rows, columns = matrix["rows"][:MOST_LINES], np.array(matrix["columns"])
+    values = np.array(matrix["values"])[:MOST_LINES]
+    matched = np.isin(columns, [(matching or {}).get(row) or "" for row in rows])
+    kept = np.sort(np.argsort(-values.max(0) - 2 * matched, kind="stable")[:MOST_LINES])
+    if len(kept) < len(columns) or len(rows) < len(matrix["rows"]):
+        caption += f" ({len(rows)} of {len(matrix['rows'])} rows, {len(kept)} of {len(columns)} columns)"
+    return part("heat_map", caption, rows, columns[kept].tolist(), values[:, kept].tolist(), matching or {})
+
+
+def scatter_plots(scores: Scores) -> Markup:
+    """Each factor against its code. Scores read back from a file have no rows to draw."""
+    sample, plots = scores.sample, []
+    if sample is None:
+        return Markup()
+    for position, variable in enumerate(sample.variables[:MOST_LINES]):
+        code, known = scores.matching.get(variable.name), ~np.isnan(sample.factors[:, position])
+        if code is not None and known.any():
+            values = sample.codes[known, sample.code_names.index(code)]
+            plots.append(_scatter(variable, sample.factors[known, position], code, values))
+    lead = f"{len(sample):,} rows. A line is an ideal code, a curve a warped one, and a cloud a mixed or noisy one."
+    return section("Each factor against its code", side_by_side(*plots), lead=lead)
+
+
+def _scatter(variable: Variable, factor: np.ndarray, name: str, code: np.ndarray) -> Markup:
+    ends = [
+        variable.show(factor.min()),
+        variable.show(factor.max()),
+        f"{code.min():.3g}",
+        f"{code.max():.3g}",
+    ]
+    if variable.kind == "categorical":
+        factor = factor + np.random.default_rng(0).uniform(-0.2, 0.2, len(factor))
+    x, y = ((values - values.min()) / (np.ptp(values) or 1) for values in (factor, code))
+    points = "".join(f"M{a:.1f} {b:.1f}h0" for a, b in zip(52 + 160 * x, 146 - 136 * y, strict=True))
+    return part("scatter", variable.name, name, points, ends)
