@@ -1,0 +1,52 @@
+"""Regression on the labels: the ceiling for every other method on the same encoder.
+
+    loss    Σ_i known_i·‖f_i(x) − ū_i‖²
+
+ū_i is a standardised number, the cosine and sine of an angle, or a one-hot category. CausalVerse regresses on
+raw values, which lets the variable with the largest unit dominate.
+"""
+
+from pydantic import Field
+from torch import Tensor
+
+from crlkit.methods.base import Batch, Method, MethodSettings, Task, TrainingRows
+from crlkit.nn.encoders import build_encoder
+from crlkit.nn.labels import LabelCodec
+
+
+class SupervisedSettings(MethodSettings):
+    tolerance: float = Field(0.005, gt=0)
+
+
+class Supervised(Method):
+    """An encoder trained to predict the labels."""
+
+    name = "supervised"
+    needs = frozenset({"labels"})
+    identifies = "Each labelled variable that the observations determine."
+    Settings = SupervisedSettings
+
+    def __init__(self, task: Task, settings: SupervisedSettings) -> None:
+        super().__init__(task, settings)
+        self.codec = LabelCodec(task.variables)
+        self.encoder = build_encoder(task.shape, self.codec.size, task.backbone, settings.width)
+
+    def prepare(self, training: TrainingRows) -> None:
+        self.codec.fit(*training.labels())
+
+    def loss(self, batch: Batch, progress: Tensor) -> dict[str, Tensor]:
+        assert batch.labels is not None and batch.known is not None
+        known = batch.known[:, self.codec.owner]
+        errors = known * (self.encode(batch.observations) - self.codec(batch.labels)).square()
+        # A mean over each variable's own labels, so that a rarely labelled one counts in full.
+        return {"labels": (errors.sum(0) / known.sum(0).clamp(1)).sum()}
+
+    def encode(self, observations: Tensor) -> Tensor:
+        return self.encoder(observations)
+
+    def code_names(self, count: int) -> list[str]:
+        return self.codec.code_names(count)
+
+    def read_variables(self, codes: Tensor) -> Tensor:
+        """(batch, variables) in the data's own units."""
+        return self.codec.read(codes)
