@@ -1,9 +1,8 @@
 """From a list of pictures to the chunks that fill a store."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import joblib
 import numpy as np
@@ -43,14 +42,10 @@ class Observations:
     processes: bool = False
 
 
-def in_chunks(rows: int, step: int, load: Callable[[NDArray[np.int64]], NDArray[Any]]) -> Iterator[Chunk]:
-    for start in range(0, rows, max(1, step)):
-        positions = np.arange(start, min(start + max(1, step), rows))
-        yield Chunk(positions, partial(load, positions))
-
-
-def decode(pictures: Iterable[Named], shape: Shape, white: float | None = None) -> NDArray[np.uint8]:
-    return np.stack([read_image(picture, shape, white=white, name=name) for picture, name in pictures])
+def decode(
+    pictures: Iterable[Named], shape: Shape, white: float | None = None
+) -> Iterator[NDArray[np.uint8]]:
+    return (read_image(picture, shape, white=white, name=name) for picture, name in pictures)
 
 
 def picture_observations(pictures: Sequence[Named], options: DataOptions) -> Observations:

@@ -36,10 +36,10 @@ def find_files(folder: str | Path) -> list[str]:
             for entry in entries:
                 if entry.name.startswith((".", "~$")) or entry.name in ("__MACOSX", "@eaDir"):
                     continue
-                if entry.is_dir():
-                    visit(entry.path, f"{prefix}{entry.name}/", above | {real})
-                else:
+                if not entry.is_dir():
                     found.append(prefix + entry.name)
+                elif not Path(entry.path, "run.json").exists():  # A run saved beside its data is not data.
+                    visit(entry.path, f"{prefix}{entry.name}/", above | {real})
         if len(found) > MAX_FILES:
             raise CrlkitError(f"{folder} holds over {MAX_FILES:,} files, the limit. Name a smaller folder.")
 
@@ -73,21 +73,28 @@ def read_image(
 
 def fitted(image: Image.Image, shape: Shape) -> NDArray[np.uint8]:
     """An 8-bit grey or RGB picture in the given shape."""
-    height, width, channels = shape
-    scale = min(width / image.width, height / image.height)
-    size = (max(1, round(image.width * scale)), max(1, round(image.height * scale)))
-    if width - size[0] <= 1 and height - size[1] <= 1:
-        size = (width, height)
+    size, channels = fitting_size(*image.size, shape), shape[2]
     if image.size != size:
         image = image.resize(size, Image.Resampling.BICUBIC, reducing_gap=3)
     if len(image.mode) != channels:
         if channels not in (1, 3):
             raise CrlkitError(f"A picture file cannot give the {channels} channels needed. Pass an array.")
         image = image.convert("L" if channels == 1 else "RGB")
-    pixels = np.asarray(image).reshape(size[1], size[0], channels)
+    return padded(np.asarray(image).reshape(size[1], size[0], channels), shape)
+
+
+def fitting_size(width: int, height: int, shape: Shape) -> tuple[int, int]:
+    """The largest (width, height) of this aspect within `shape`, or `shape` itself if only rounding differs."""
+    scale = min(shape[1] / width, shape[0] / height)
+    size = (max(1, round(width * scale)), max(1, round(height * scale)))
+    return (shape[1], shape[0]) if shape[1] - size[0] <= 1 and shape[0] - size[1] <= 1 else size
+
+
+def padded(pixels: NDArray[np.uint8], shape: Shape) -> NDArray[np.uint8]:
+    """Repeated edges fill the shape. A black border would be a feature of its own."""
     if pixels.shape == shape:
         return pixels
-    gaps = (height - size[1], width - size[0], 0)
+    gaps = np.subtract(shape, pixels.shape)
     return np.pad(pixels, [(gap // 2, gap - gap // 2) for gap in gaps], mode="edge")
 
 

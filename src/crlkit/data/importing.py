@@ -1,8 +1,6 @@
 """Files are decoded once into a cached store, which is made again when they change."""
 
-import shutil
-import tarfile
-import zipfile
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,33 +9,36 @@ import pandas as pd
 
 from crlkit.core.discovery import source_hash
 from crlkit.core.errors import CrlkitError
-from crlkit.core.files import cache_folder, digest, locked, write_text
-from crlkit.core.progress import say
+from crlkit.core.files import cache_folder, digest, replacing
+from crlkit.core.tables import TABLE_SUFFIXES
+from crlkit.data.archives import ARCHIVES, unpacked
 from crlkit.data.dataset import Dataset, Description
 from crlkit.data.labelling import labelled
 from crlkit.data.options import DataOptions
-from crlkit.data.readers.base import HUB, READERS, Reader, Source, stamp_files
+from crlkit.data.readers.base import HUB, MAX_ROWS, READERS, Reader, Source, stamp_files, table_key
 from crlkit.data.sequences import thinned
 from crlkit.data.splits import sampled, with_splits
-from crlkit.data.store import Plan, build_store, finished_store
+from crlkit.data.store import Plan, build_store, description_from_json, description_to_json, finished_store
+from crlkit.scenes.base import SCENES
 
-ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".tar.bz2")
-ROW_AND_SIZE_OPTIONS = frozenset({"size", "white", "samples", "stride", "length"})
+ROW_OPTIONS = frozenset({"samples", "stride", "length", "subset"})
 CONVERSION = 1
 """Raise it when the same files come to give other observations, so that old caches are made again."""
 
 
 def find_reader(location: str, options: DataOptions) -> Reader:
     is_archive = location.lower().endswith(ARCHIVES) and Path(location).is_file()
-    source = Source(str(_unpacked(Path(location))) if is_archive else location)
+    source = Source(str(unpacked(Path(location))) if is_archive else location)
     kinds = sorted(READERS.all().values(), key=lambda kind: kind.generality)
     # Only a reader of label tables is asked about --labels, which the others would ignore.
     readers = (kind(source, options) for kind in kinds if not options.labels or "labels" in kind.uses)
     reader = next((reader for reader in readers if reader.recognises()), None)
     if reader is None and location.startswith(HUB):
+        raise CrlkitError("Hub data brings its own labels. Leave out --labels.")
+    if reader is None and (options.labels or source.path.suffix.lower() in TABLE_SUFFIXES):
         raise CrlkitError(
-            f"crlkit cannot read {location}. It reads hub data laid out as CausalVerse's, such as "
-            "hf://CausalVerse/CausalVerse_Image/spring."
+            f"No column of {options.labels or location} names the pictures or videos in {source.folder}. "
+            "Add a column `file` with each one's name."
         )
     if reader is None:
         raise CrlkitError(
@@ -50,37 +51,65 @@ def find_reader(location: str, options: DataOptions) -> Reader:
 
 
 def imported(reader: Reader, location: str) -> Dataset:
-    """The reader's data from the cache, with the options that choose rows and sizes applied."""
+    """The reader's data, with the options that choose rows and sizes applied.
+
+    The listing and the observations are cached apart, so that mending a label decodes nothing. Each has one
+    place for a source and its settings, where edited data replaces the old.
+    """
     options = reader.options
-    settings = options.model_dump(include=set(ROW_AND_SIZE_OPTIONS | reader.uses), exclude_defaults=True)
-    key = digest(reader.name, location, settings, reader.stamp(), source_hash(type(reader)), CONVERSION)
-    # One folder for each source and settings: edited data replaces its old import.
+    stamp = digest(reader.stamp(), source_hash(type(reader)), CONVERSION)
+    description, table = _listed(reader, location, stamp)
+    # A mistyped name should be reported now, not after the import.
+    labelled(Dataset(description, table, np.empty(0)), options)
+
+    settings = options.model_dump(include={*ROW_OPTIONS, "size", "white", "labels"})
     folder = cache_folder("imports", digest(location, settings))
-    if cached := finished_store(folder, key):
-        return cached
+    private = table.columns.str.startswith("_")
+    key = digest(stamp, settings, table_key(table.filter(regex="^(file$|_(?!place))")))
+    stored = finished_store(folder, key)
+    if stored is None:
+        found = reader.observations(table)
+        white = {"white": found.white} if found.white else {}
+        plain = replace(description, fingerprint=key, notes=found.notes, options=white)
+        plan = Plan(plain, table.loc[:, ~private], found.shape, found.chunks, found.processes)
+        stored = build_store(folder, plan, "Importing", force=True)
+    notes = description.notes + stored.description.notes
+    description = replace(description, notes=notes, options=stored.description.options)
+    return replace(
+        stored,
+        description=replace(description, checksum=stored.description.checksum),
+        table=table.loc[:, ~private],
+    )
+
+
+def _listed(reader: Reader, location: str, stamp: str) -> tuple[Description, pd.DataFrame]:
+    options = reader.options
+    settings = options.model_dump(include=set(ROW_OPTIONS | reader.uses))
+    path = cache_folder("listings", f"{digest(location, reader.title, settings)}.parquet")
+    scene = source_hash(SCENES.get(options.like)) if options.like else None
+    key = digest(stamp, stamp_files(reader.source.folder, reader.label_inputs()), scene)
+    with suppress(OSError, ValueError, KeyError):
+        table = pd.read_parquet(path)
+        content, table.attrs = table.attrs, {}
+        if content["fingerprint"] == key:
+            return description_from_json(content), table
 
     listing = reader.read()
     table = _completed(listing.table, location)
     table = with_splits(sampled(thinned(table, options), options.samples)).reset_index(drop=True)
+    if len(table) > MAX_ROWS:
+        raise CrlkitError(
+            f"{location} has {len(table):,} rows, over the limit of {MAX_ROWS:,}. Use --samples."
+        )
     description = Description(
-        listing.variables,
-        listing.graph,
-        location,
-        fingerprint=key,
-        design=_design(table),
-        scene=listing.scene,
+        listing.variables, listing.graph, location, fingerprint=key, design=_design(table)
     )
-    # A mistyped name should be reported now, not after the import.
-    labelled(Dataset(description, table, np.empty(0)), options)
-    observations = reader.observations(table)
-    description = replace(
-        description,
-        options={"white": observations.white} if observations.white else {},
-        notes=listing.notes + observations.notes,
-    )
-    table = table.loc[:, ~table.columns.str.startswith("_")]
-    plan = Plan(description, table, observations.shape, observations.chunks, observations.processes)
-    return build_store(folder, plan, "Importing", force=True)
+    description = replace(description, scene=listing.scene, notes=listing.notes)
+    table.attrs = description_to_json(description)
+    with replacing(path) as temporary:
+        table.to_parquet(temporary)
+    table.attrs = {}
+    return description, table
 
 
 def _completed(table: pd.DataFrame, location: str) -> pd.DataFrame:
@@ -96,43 +125,3 @@ def _completed(table: pd.DataFrame, location: str) -> pd.DataFrame:
 def _design(table: pd.DataFrame) -> str:
     designs = {"time": "sequences", "pair": "pairs", "environment": "environments", "view": "views"}
     return next((design for column, design in designs.items() if column in table), "iid")
-
-
-def _unpacked(archive: Path) -> Path:
-    home = cache_folder("archives", digest(str(archive)))
-    marker, content = home / "stamp", home / "content"
-    stamp = stamp_files(archive.parent, [archive.name])
-    with locked(home, wait=True):
-        if not (marker.exists() and marker.read_text() == stamp):
-            say(f"Unpacking {archive}")
-            marker.unlink(missing_ok=True)
-            shutil.rmtree(content, ignore_errors=True)
-            content.mkdir()
-            _extract(archive, content)
-            write_text(marker, stamp)
-    entries = [entry for entry in content.iterdir() if not entry.name.startswith((".", "__MACOSX"))]
-    return entries[0] if len(entries) == 1 and entries[0].is_dir() else content
-
-
-def _extract(archive: Path, folder: Path) -> None:
-    room = shutil.disk_usage(folder).free
-
-    def claim(size: int) -> None:
-        nonlocal room
-        if (room := room - size) < 0:
-            raise CrlkitError(f"{archive} does not fit in {folder}. Set CRLKIT_CACHE to a larger disk.")
-
-    def plain_files(member: tarfile.TarInfo, path: str) -> tarfile.TarInfo:
-        claim(member.size)
-        return tarfile.data_filter(member, path)
-
-    try:
-        if archive.suffix.lower() == ".zip":
-            with zipfile.ZipFile(archive) as zipped:
-                claim(sum(member.file_size for member in zipped.infolist()))
-                zipped.extractall(folder)
-        else:
-            with tarfile.open(archive, "r|*") as tarred:
-                tarred.extractall(folder, filter=plain_files)
-    except (tarfile.TarError, zipfile.BadZipFile, EOFError, RuntimeError) as error:
-        raise CrlkitError(f"Cannot unpack {archive}: {error}. Download or pack it again.") from None

@@ -1,7 +1,5 @@
 """The options that rename, choose and type variables. They never touch an observation, so need no import."""
 
-import math
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,6 +8,7 @@ import pandas as pd
 
 from crlkit.core.errors import CrlkitError, unknown_name
 from crlkit.core.graph import Graph
+from crlkit.core.kinds import declared_kinds, with_period
 from crlkit.core.variables import Variable
 from crlkit.data.dataset import INDEX_COLUMNS, Dataset
 from crlkit.data.options import DataOptions
@@ -23,6 +22,13 @@ MAX_CATEGORIES = 1000
 def placeholder_names(count: int) -> tuple[str, ...]:
     """For labels that come without names."""
     return tuple(f"factor_{index}" for index in range(count))
+
+
+def check_variable_count(count: int) -> None:
+    if count > MAX_VARIABLES:
+        raise CrlkitError(
+            f"The data has {count:,} variables, over the limit of {MAX_VARIABLES:,}. Choose some with --variables."
+        )
 
 
 def labelled(data: Dataset, options: DataOptions) -> Dataset:
@@ -41,15 +47,12 @@ def labelled(data: Dataset, options: DataOptions) -> Dataset:
         data = _grouped(data, options.groups)
     if options.variables:
         data = _chosen(data, options.variables)
-    if len(data.names) > MAX_VARIABLES:
-        raise CrlkitError(
-            f"The data has {len(data.names):,} variables, over the limit of {MAX_VARIABLES:,}. "
-            "Choose some with --variables."
-        )
-    for name in options.categorical:
+    check_variable_count(len(data.names))
+    categorical, periods = declared_kinds(data.names, options.categorical, options.circular)
+    for name in sorted(categorical):
         data = as_categorical(data, name)
-    for item in options.circular:
-        data = _as_circular(data, item)
+    for name, period in periods.items():
+        data = _as_circular(data, name, period)
     if options.graph is not None:
         data = _described(data, graph=Graph.parse(options.graph, data.names))
     return data
@@ -72,21 +75,12 @@ def as_categorical(data: Dataset, name: str) -> Dataset:
     return _retyped(data, replace(variable, kind="categorical", categories=categories))
 
 
-def _as_circular(data: Dataset, item: str) -> Dataset:
-    written = None if item in data.names else re.fullmatch(r"(.+?)\s*:\s*(\d*\.?\d+)", item)
-    variable = _variable(data, written[1] if written else item, "--circular")
-    period = float(written[2]) if written else variable.period
+def _as_circular(data: Dataset, name: str, period: float | None) -> Dataset:
+    variable = _variable(data, name, "--circular")
     if variable.kind == "categorical":
-        raise CrlkitError(
-            f"{variable.name} is categorical, so it cannot be circular. Drop it from --circular."
-        )
-    values = data.table[f"factor/{variable.name}"]
-    # Degrees read as radians would scramble the variable, and nothing later could tell.
-    if not period or (not written and values.max() - values.min() > period * 1.01):
-        raise CrlkitError(
-            f"{variable.name} runs from {values.min():g} to {values.max():g}, which does not fit a period of "
-            f"{'2π' if period == math.tau else period}. Give its period, as in --circular {variable.name}:360."
-        )
+        raise CrlkitError(f"{name} is categorical, so it cannot be circular. Drop it from --circular.")
+    period = period or (variable.period if variable.kind == "circular" else None)
+    period = with_period(name, period, data.table[f"factor/{name}"].to_numpy()).period
     return _retyped(data, replace(variable, kind="circular", period=period))
 
 

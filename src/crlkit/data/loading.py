@@ -1,26 +1,31 @@
 """`load_data`: one way in for scenes, stored datasets, files, hub data and arrays."""
 
 import hashlib
+import math
 import os
+import re
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
+import numpy as np
+from numpy.typing import NDArray
 
 from crlkit.core.errors import CrlkitError, unknown_name
 from crlkit.core.files import cache_folder, digest
 from crlkit.core.progress import say
 from crlkit.data.dataset import SPLITS, Dataset
-from crlkit.data.decoding import CHUNK_BYTES, in_chunks
-from crlkit.data.images import resized, stored_shape
-from crlkit.data.importing import find_reader, imported
+from crlkit.data.decoding import CHUNK_BYTES
+from crlkit.data.images import Shape, resized, stored_shape
+from crlkit.data.importing import ROW_OPTIONS, find_reader, imported
 from crlkit.data.labelling import labelled
 from crlkit.data.options import DataOptions
-from crlkit.data.readers.base import HUB
+from crlkit.data.readers.base import HUB, table_key
+from crlkit.data.readers.in_memory import InMemory
 from crlkit.data.sequences import thinned
 from crlkit.data.splits import sampled
-from crlkit.data.store import UNFINISHED, Plan, build_store, is_store, open_store
+from crlkit.data.store import UNFINISHED, Chunk, Plan, build_store, is_store, open_store
 from crlkit.scenes.base import SCENES, Scene
 
 SHOWN_VARIABLES = 40
@@ -44,12 +49,21 @@ def load_data(source: Any, *, stored: bool = False, **options: Any) -> Dataset:
     if isinstance(source, Dataset):
         if not given:
             return _fingerprinted(source)
-        if (given.keys() & source.description.options.keys()) - {"graph"}:
-            # An option replaces its earlier value, as it will when a run loads the data again.
-            return load_data(source.description.source, **source.description.options | given)
+        earlier = source.description.options
+        is_whole = len(source) == len(source.store) or earlier.keys() & ROW_OPTIONS
+        if (
+            source.description.source
+            and is_whole
+            and given.keys() & {*earlier, *ROW_OPTIONS, "size"} - {"graph"}
+        ):
+            # These do not stack, so start from the source, as a run will when it loads the data again.
+            return load_data(source.description.source, stored=True, **earlier | given)
         data = _adjusted(source, chosen)
-    else:
+    elif isinstance(source, str | os.PathLike | Scene | type):
         data = _opened(source, chosen, stored)
+    else:
+        data = _from_memory(source, chosen)
+        given = {key: value for key, value in given.items() if key not in ROW_OPTIONS}
     data = labelled(data, chosen)
     if chosen.graph is not None:
         given["graph"] = str(data.graph)  # Its edges, since a file may move.
@@ -85,10 +99,6 @@ def summary(data: Dataset) -> list[str]:
 def _opened(source: Any, options: DataOptions, stored: bool) -> Dataset:
     if isinstance(source, Scene | type):
         return _generated(source, options)
-    if not isinstance(source, str | os.PathLike):
-        from crlkit.data.arrays import stored_arrays
-
-        return _opened_store(stored_arrays(source, options), options)
     name = os.fspath(source)
     path = Path(name).expanduser()
     is_scene = isinstance(source, str) and name.replace("-", "_").isidentifier() and SCENES.find(name)
@@ -108,11 +118,23 @@ def _opened(source: Any, options: DataOptions, stored: bool) -> Dataset:
         reader = find_reader(name, options)
         say(f"Reading {name} as {reader.title}")
         return imported(reader, name)
-    if is_scene or name.rpartition(":")[2].isidentifier() & (":" in name):
+    if (
+        is_scene
+        or (re.fullmatch(r".+:[\w.]+", name)
+        and not Path(name.rpartition(":")[0]).suffix.startswith((".np", ".xls")))
+    ):
         return _generated(SCENES.get(name, stored=stored), options)
     if not isinstance(source, str) or Path(name).suffix or os.sep in name:
         raise CrlkitError(f"{path.absolute()} does not exist. Check the path.")
     raise CrlkitError(f"There is no file or folder {name!r}. {unknown_name('scene', name, SCENES.all())}")
+
+
+def _from_memory(arrays: Any, options: DataOptions) -> Dataset:
+    """Arrays go into the cache as a dataset folder, which is the source that a run opens again."""
+    reader = InMemory(arrays, options)
+    say(f"Reading {reader.title}")
+    data = imported(reader, digest(reader.stamp(), options.model_dump(exclude={"graph"})))
+    return replace(data, description=replace(data.description, source=str(data.folder)))
 
 
 def _generated(scene: Any, options: DataOptions) -> Dataset:
@@ -147,12 +169,17 @@ def _adjusted(data: Dataset, options: DataOptions) -> Dataset:
     if shape == data.store.shape[1:]:
         return data
     key = digest(_fingerprinted(data).description.fingerprint, shape)
-    step = CHUNK_BYTES // max(data.store[0].nbytes, shape[0] * shape[1] * shape[2])
-    chunks = in_chunks(len(data), step, lambda rows: resized(data.observations(rows), shape))
+    step = max(1, CHUNK_BYTES // max(data.store[0].nbytes, math.prod(shape)))
+    parts = np.split(np.arange(len(data)), range(step, len(data), step))
+    chunks = (Chunk(rows, partial(_resized_rows, data, rows, shape)) for rows in parts)
     plan = Plan(replace(data.description, fingerprint=key), data.table, shape, chunks)
     built = build_store(cache_folder("resized", key), plan, "Resizing")
     description = replace(data.description, checksum=built.description.checksum)
     return replace(built, description=description, table=data.table.reset_index(drop=True))
+
+
+def _resized_rows(data: Dataset, rows: NDArray[np.int64], shape: Shape) -> NDArray[np.uint8]:
+    return resized(data.observations(rows), shape)
 
 
 def _fingerprinted(data: Dataset) -> Dataset:
@@ -162,6 +189,7 @@ def _fingerprinted(data: Dataset) -> Dataset:
         pixels = hashlib.sha256(data.store.tobytes()).hexdigest()
     columns = ["split", "instance", *(f"factor/{name}" for name in data.names)]
     columns += [column for column in ("view", "time", "environment", "pair") if column in data.table]
-    rows = hashlib.sha256(pd.util.hash_pandas_object(data.table[columns]).to_numpy().tobytes()).hexdigest()
-    description = replace(data.description, checksum=pixels, fingerprint=digest(pixels, columns, rows))
+    description = replace(
+        data.description, checksum=pixels, fingerprint=digest(pixels, table_key(data.table[columns]))
+    )
     return data if description == data.description else replace(data, description=description)

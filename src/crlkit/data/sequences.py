@@ -30,8 +30,8 @@ def in_blocks(table: pd.DataFrame, options: DataOptions) -> pd.DataFrame:
     Neighbouring frames are nearly the same, so a shuffled split would test on what was trained on.
     """
     stride = options.stride or 1
-    frames = stride * (options.length or int(np.clip(len(table) // stride // 10, 2, BLOCK_FRAMES)))
     position = table["time"].to_numpy() if "time" in table else np.arange(len(table))
+    frames = stride * (options.length or int(np.clip((position.max() + 1) // stride // 10, 2, BLOCK_FRAMES)))
     block, time = np.divmod(position, frames)
     table = table.assign(instance=block, time=time)
     if "split" in table:

@@ -24,14 +24,15 @@ from crlkit.data.dataset import Dataset, Description
 FORMAT = 1
 DESCRIPTION, TABLE, OBSERVATIONS = "dataset.json", "factors.parquet", "observations.npy"
 UNFINISHED, DONE_ROWS = "unfinished.json", "unfinished.rows"
+WRITE_BUFFER = 2**20
 
 
 @dataclass(frozen=True)
 class Chunk:
-    """Some rows, and how to make their observations. Small enough to hold in memory."""
+    """Some rows, and how to make their observations: as one array that fits in memory, or one by one."""
 
     rows: NDArray[np.int64]
-    load: Callable[[], NDArray[Any]]
+    load: Callable[[], Iterable[NDArray[Any]]]
 
 
 @dataclass(frozen=True)
@@ -157,12 +158,17 @@ def _fill(folder: Path, plan: Plan, title: str, workers: int | None) -> str:
 def _write_chunk(
     path: Path, header: int, shape: tuple[int, ...], dtype: np.dtype[Any], chunk: Chunk
 ) -> tuple[NDArray[np.int64], list[int]]:
-    observations = np.ascontiguousarray(chunk.load(), dtype)
-    if observations.shape != (len(chunk.rows), *shape):
+    observations, checksums = chunk.load(), []
+    if isinstance(observations, np.ndarray) and observations.shape != (len(chunk.rows), *shape):
         raise CrlkitError(f"Expected {len(chunk.rows)} observations of {shape}, got {observations.shape}.")
     # Plain writes, because a memory map grows the process and turns a full disk into a crash.
-    with path.open("r+b") as file:
-        for row, observation in zip(chunk.rows, observations, strict=True):
-            file.seek(header + int(row) * observation.nbytes)
-            file.write(observation.data)
-    return chunk.rows, [1 + zlib.crc32(observation.data) for observation in observations]
+    with path.open("r+b", buffering=WRITE_BUFFER) as file:
+        following = None
+        for row, observation in zip(chunk.rows.tolist(), observations, strict=True):
+            content = np.ascontiguousarray(observation, dtype).reshape(shape).data
+            if row != following:  # Seeking empties the buffer.
+                file.seek(header + row * content.nbytes)
+            file.write(content)
+            checksums.append(1 + zlib.crc32(content))
+            following = row + 1
+    return chunk.rows, checksums

@@ -3,23 +3,28 @@
 import hashlib
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from crlkit.core.discovery import Registry
+from crlkit.core.errors import CrlkitError, unknown_name
 from crlkit.core.graph import Graph
+from crlkit.core.tables import split_key
 from crlkit.core.variables import Variable
 from crlkit.data.decoding import Observations, picture_observations
 from crlkit.data.images import SUFFIXES, find_files
 from crlkit.data.options import DataOptions
 
+T = TypeVar("T")
+
 HUB = "hf://"
+MAX_ROWS = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -75,7 +80,7 @@ class Reader(ABC):
     generality: ClassVar[int] = 0
     """Readers are asked in this order, so a general layout yields to a particular one."""
     uses: ClassVar[frozenset[str]] = frozenset()
-    """The options that `read` looks at. With those for size and rows, they key the cache."""
+    """The options that `read` looks at, which key the cache of its listing."""
 
     def __init__(self, source: Source, options: DataOptions) -> None:
         self.source, self.options = source, options
@@ -91,8 +96,12 @@ class Reader(ABC):
         """The files that the data is made from, relative to the source's folder or absolute."""
         return self.source.files
 
+    def label_inputs(self) -> Iterable[str]:
+        """Further files that hold only labels. Editing one does not decode the observations again."""
+        return [split_key(self.options.labels)[0].as_posix()] if self.options.labels else []
+
     def stamp(self) -> str:
-        """Changes whenever the data may have."""
+        """Changes whenever the observations may have."""
         return stamp_files(self.source.folder, self.inputs())
 
     def observations(self, table: pd.DataFrame) -> Observations:
@@ -110,6 +119,28 @@ def factor_columns(names: Iterable[str], values: Any, kind: str = "factor") -> d
     """The columns of a table for (rows, variables) values."""
     values = np.asarray(values, bool if kind == "target" else np.float64)
     return {f"{kind}/{name}": column for name, column in zip(names, values.T, strict=True)}
+
+
+def chosen_subset(parts: Mapping[str, T], options: DataOptions, source: Source) -> T:
+    """The part of a public data set that `--subset` names, which a source of one part can do without."""
+    if options.subset is None and len(parts) > 1:
+        raise CrlkitError(f"{source.location} holds {', '.join(parts)}. Choose one with --subset.")
+    name = (options.subset or next(iter(parts))).lower()
+    if name not in parts:
+        raise unknown_name("subset", options.subset, parts)
+    return parts[name]
+
+
+def csv_columns(path: Path) -> list[str]:
+    """The header of a table that a program wrote, without reading the rest."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return [name.strip('"') for name in file.readline(2**16).strip().split(",")]
+
+
+def table_key(table: pd.DataFrame) -> str:
+    """A key of a table's column names, index and values."""
+    rows = pd.util.hash_pandas_object(table, categorize=False).to_numpy()
+    return hashlib.sha256(repr(list(table)).encode() + rows.tobytes()).hexdigest()[:16]
 
 
 def stamp_files(folder: Path, files: Iterable[str]) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from typing import Any
 
 from crlkit.core.errors import CrlkitError
 from crlkit.core.variables import Variable
@@ -35,12 +36,18 @@ class FileNames(Pictures):
                 f"{self.source.folder / file} does not hold {count} labels in its name, as "
                 f"{files[counts.index(count)]} does. Rename it, or move it out of the folder."
             )
-        names, scene = placeholder_names(count), None
+        names = placeholder_names(count)
+        scene: dict[str, Any] | None = None
         if self.options.like:
-            like = SCENES.get(self.options.like)
+            like = SCENES.get(self.options.like)()
             if len(like.file_name_order) == count:
                 names = like.file_name_order
-                scene = {"reference": SCENES.reference(like), "settings": like().model_dump(mode="json")}
+                if like.published_grid() is not None:
+                    scene = {
+                        "reference": SCENES.reference(type(like)),
+                        "settings": like.model_dump(mode="json"),
+                    }
+                    scene |= {"design": {}, "do": {}}
         listing = super().read()
         table = listing.table.assign(**factor_columns(names, labels))
         return replace(listing, table=table, variables=tuple(map(Variable, names)), scene=scene)

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from crlkit.core.tables import TABLE_SUFFIXES
 from crlkit.data.readers.base import Listing, Reader
 from crlkit.data.splits import splits_of_folders
 
@@ -20,4 +21,8 @@ class Pictures(Reader):
     def read(self) -> Listing:
         table = pd.DataFrame({"file": self.source.pictures})
         splits = splits_of_folders(self.source.pictures)
-        return Listing(table.assign(split=splits) if splits else table)
+        return Listing(table.assign(split=splits) if splits else table, notes=self.notes())
+
+    def notes(self) -> tuple[str, ...]:
+        tables = [file for file in self.source.ending(*TABLE_SUFFIXES) if not file.lower().endswith(".txt")]
+        return (f"No labels were read from {tables[0]}. To use it, give it as --labels.",) if tables else ()

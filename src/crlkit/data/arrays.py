@@ -1,0 +1,204 @@
+"""Observations that come as arrays, in memory or in NumPy files, read a block at a time."""
+
+import hashlib
+import math
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO, Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from PIL import Image
+
+from crlkit.core.errors import CrlkitError
+from crlkit.data.decoding import CHUNK_BYTES, Observations
+from crlkit.data.images import (
+    MAX_PIXELS,
+    Shape,
+    read_image,
+    resized,
+    scaled_to_bytes,
+    stored_shape,
+    white_level,
+)
+from crlkit.data.options import DataOptions
+from crlkit.data.store import Chunk
+
+
+@dataclass(frozen=True)
+class Stack:
+    """An array that may be larger than memory."""
+
+    name: str
+    shape: Shape
+    dtype: np.dtype[Any]
+    blocks: Callable[[], Iterator[NDArray[Any]]]
+
+    @classmethod
+    def of(cls, array: NDArray[Any], name: str) -> Self:
+        step = _block_rows(array.shape, array.dtype)
+        return cls(
+            name, array.shape, array.dtype, lambda: (array[i : i + step] for i in range(0, len(array), step))
+        )
+
+    @classmethod
+    def in_file(cls, path: Path, key: str | None = None) -> Self:
+        """An .npy file, or one array of an .npz. Pickled objects are never loaded."""
+        with _member(path, key) as (_, shape, _, dtype):
+            return cls(f"{path}:{key}" if key else str(path), shape, dtype, partial(_file_blocks, path, key))
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        first = parts[0]
+        for part in (part for part in parts if part.shape[1:] != first.shape[1:]):
+            raise CrlkitError(
+                f"{part.name} has shape {part.shape}, unlike {first.name} {first.shape}. Make them agree."
+            )
+        shape = (sum(part.shape[0] for part in parts), *first.shape[1:])
+        dtype = np.result_type(*(part.dtype for part in parts))
+        return cls(first.name, shape, dtype, lambda: (block for part in parts for block in part.blocks()))
+
+    def whole(self) -> NDArray[Any]:
+        blocks = list(self.blocks())
+        return np.concatenate(blocks).reshape(self.shape) if blocks else np.empty(self.shape, self.dtype)
+
+    def rows(self, wanted: NDArray[np.int64]) -> Iterator[tuple[NDArray[np.int64], NDArray[Any]]]:
+        """Blocks of the wanted rows, which must ascend, each with its positions in `wanted`."""
+        start = 0
+        for block in self.blocks():
+            positions = np.arange(*np.searchsorted(wanted, [start, start + len(block)]))
+            if len(positions):
+                yield positions, block if len(positions) == len(block) else block[wanted[positions] - start]
+            start += len(block)
+
+
+def array_keys(path: Path) -> list[str]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+    except zipfile.BadZipFile:
+        raise CrlkitError(f"{path} is damaged, or is not an .npz file. Save or download it again.") from None
+
+
+def read_array(path: Path, key: str | None = None) -> NDArray[Any]:
+    return Stack.in_file(path, key).whole()
+
+
+def array_observations(
+    stack: Stack, table: pd.DataFrame, options: DataOptions, *, keep_channels: int | None = None
+) -> Observations:
+    """The rows `table["_row"]` as vectors or pictures. `keep_channels` overrides the reading of a fourth as alpha."""
+    wanted = table["_row"].to_numpy()
+    if stack.dtype.kind not in "biuf" or not 2 <= len(stack.shape) <= 4 or 0 in stack.shape:
+        raise CrlkitError(
+            f"{stack.name} is {stack.dtype} of shape {stack.shape}. Observations must be numbers: (rows, features) "
+            "or (rows, height, width[, channels]). For clips, give one row per frame with `instance` and `time`."
+        )
+    if len(stack.shape) == 2:
+        if options.size:
+            raise CrlkitError(f"--size applies to pictures, but {stack.name} holds vectors. Leave it out.")
+        chunks = (
+            Chunk(rows, partial(_vectors, block, wanted[rows], stack.name))
+            for rows, block in stack.rows(wanted)
+        )
+        return Observations(stack.shape[1:], chunks)
+
+    sides = (*stack.shape[1:], 1)[:3]
+    channels_first = len(stack.shape) == 4 and sides[2] not in (1, 3, 4) and sides[0] in (1, 3, 4)
+    height, width, channels = (*sides[1:], sides[0]) if channels_first else sides
+    if channels not in (1, 3, 4):
+        raise CrlkitError(
+            f"{stack.name} has shape {stack.shape}, so {min(sides[0], sides[2])} channels, but pictures must have 1, "
+            "3 or 4 (RGBA). Choose channels, or project a stack onto one plane."
+        )
+    shape = stored_shape(height, width, keep_channels or min(channels, 3), options.size)
+    white = options.white or _white(stack)
+    notes = (f"In {stack.name}, {white:g} is white (see --white).",) if white not in (1, 255) else ()
+
+    def convert(block: NDArray[Any]) -> NDArray[np.uint8]:
+        block = np.moveaxis(block, 1, -1) if channels_first else block.reshape(-1, height, width, channels)
+        if block.dtype != np.uint8 or white != 255:
+            try:
+                block = scaled_to_bytes(block, white)
+            except ValueError as error:
+                raise CrlkitError(f"Cannot read {stack.name} as pictures: {error}.") from None
+        if channels == 4 and not keep_channels:
+            return np.stack([read_image(Image.fromarray(picture), shape) for picture in block])
+        return resized(block[..., : shape[2]], shape)
+
+    chunks = (Chunk(rows, partial(convert, block)) for rows, block in stack.rows(wanted))
+    return Observations(shape, chunks, notes, white if notes else None)
+
+
+def content_key(stack: Stack) -> str:
+    key = hashlib.sha256(repr((stack.shape, stack.dtype)).encode())
+    for block in stack.blocks():
+        key.update(block.tobytes())
+    return key.hexdigest()[:16]
+
+
+def _white(stack: Stack) -> float:
+    peak = 0.0
+    for block in stack.blocks():
+        peak = max(peak, float(np.nan_to_num(block.max(), posinf=0)))
+        if stack.dtype == np.uint8 and peak > 1:
+            return 255
+    # Masks, such as dSprites, are integers of 0 and 1.
+    return 1 if peak <= 1 else white_level(peak, integers=stack.dtype.kind != "f")
+
+
+def _vectors(block: NDArray[Any], rows: NDArray[np.int64], name: str) -> NDArray[np.float32]:
+    finite = (np.abs(block.astype(np.float64)) <= np.finfo(np.float32).max).all(axis=1)
+    if not finite.all():
+        raise CrlkitError(
+            f"Row {rows[finite.argmin()]} of {name} (from 0) is not finite. Fill or remove that row."
+        )
+    return block.astype(np.float32)
+
+
+def _block_rows(shape: Shape, dtype: np.dtype[Any]) -> int:
+    return int(np.clip(CHUNK_BYTES // 4 // max(1, math.prod(shape[1:]) * dtype.itemsize), 1, 4096))
+
+
+@contextmanager
+def _member(path: Path, key: str | None) -> Iterator[tuple[IO[bytes], Shape, bool, np.dtype[Any]]]:
+    name = f"{path}:{key}" if key else path
+    try:
+        with zipfile.Path(path, f"{key}.npy").open("rb") if key else path.open("rb") as stream:
+            version = np.lib.format.read_magic(stream)
+            read_header = (
+                np.lib.format.read_array_header_1_0
+                if version[0] == 1
+                else np.lib.format.read_array_header_2_0
+            )
+            shape, transposed, dtype = read_header(stream)
+            if dtype.hasobject:
+                raise CrlkitError(
+                    f"{name} holds pickled objects, which could run code. Save it as numbers or as text, "
+                    "for example with .astype(str)."
+                )
+            if math.prod(shape[1:]) > 4 * MAX_PIXELS:
+                raise CrlkitError(f"{name} has shape {shape}, over the limit of {MAX_PIXELS:,} pixels a row.")
+            yield stream, shape, transposed, dtype
+    except FileNotFoundError:
+        raise CrlkitError(f"{name} is missing. Check that the file is complete.") from None
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise CrlkitError(f"{name} is damaged ({error}). Save or download it again.") from None
+
+
+def _file_blocks(path: Path, key: str | None) -> Iterator[NDArray[Any]]:
+    with _member(path, key) as (stream, shape, transposed, dtype):
+        if transposed or not shape:  # Rows are not contiguous in the file.
+            array = np.frombuffer(stream.read(), dtype).reshape(shape or (1,), order="F")
+            yield from Stack.of(array, "").blocks()
+            return
+        step = _block_rows(shape, dtype)
+        for start in range(0, shape[0], step):
+            part = (min(step, shape[0] - start), *shape[1:])
+            yield np.frombuffer(stream.read(math.prod(part) * dtype.itemsize), dtype).reshape(part)

@@ -1,0 +1,182 @@
+"""Decide what each column of a user's table is: a variable, an index of the rows, or neither."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from crlkit.core.cells import place
+from crlkit.core.columns import is_text, label, to_numbers, to_variables
+from crlkit.core.errors import CrlkitError, unknown_name
+from crlkit.core.variables import Variable
+from crlkit.data.labelling import check_variable_count, placeholder_names
+from crlkit.data.options import DataOptions
+from crlkit.data.readers.base import Listing, factor_columns
+from crlkit.data.sequences import in_blocks
+from crlkit.data.splits import SPLIT_NAMES
+from crlkit.scenes.base import SCENES
+
+LABEL_OPTIONS = frozenset({"labels", "variables", "categorical", "circular", "groups", "like"})
+ROLES = {
+    "split": ("split",),
+    "instance": ("instance", "episode", "id"),
+    "view": ("view", "camera"),
+    "environment": ("environment", "env"),
+    "pair": ("pair",),
+    "time": ("frame", "time"),
+}
+MEANINGS = {
+    "split": "gives the split",
+    "instance": "ties rows into instances",
+    "view": "is the camera",
+    "environment": "is the environment",
+    "pair": "marks before and after",
+    "time": "orders the frames",
+}
+BOOKKEEPING = ("unnamed: 0", "index", "id")
+SIMULATED = ("target/", "noise/", "value/", "shift/", "noise_scale/")
+# These come first, because methods take the first environment and the first of a pair as undisturbed.
+BASELINES = ("obs", "observational", "control", "baseline", "none", "before")
+MAX_LEVELS = 1000
+
+
+def listing_of(labels: pd.DataFrame, options: DataOptions, known: pd.DataFrame | None = None) -> Listing:
+    """The listing of a table's rows, in order. `known` holds columns that the reader has already settled."""
+    table = pd.DataFrame(index=range(len(labels))) if known is None else known.reset_index(drop=True)
+    named = _named_variables(labels, options)
+    free = [column for column in labels if column not in (named or ()) and column not in options.categorical]
+    roles = _fill_roles(table, labels, free)
+    notes = [f"The column {column!r} {MEANINGS[role]}." for column, role in roles.items()]
+    if "time" in table and ("instance" not in table or table["instance"].nunique() == 1):
+        table = in_blocks(table, options)
+        notes.append("One recording was cut into clips. Unless it has a split, its end is the test split.")
+
+    candidates = [c for c in labels if c not in roles and c != options.groups and not c.startswith(SIMULATED)]
+    if named is None:
+        unused = [c for c in candidates if c not in options.categorical and _is_bookkeeping(labels[c])]
+        unused += [c for c in candidates if "time" in table and c.lower() in ("time", "timestamp")]
+        named = [column for column in candidates if column not in unused]
+        if unused:
+            notes.append(f"Not used as variables: {', '.join(unused)}. To use one, name it in --variables.")
+    check_variable_count(len(named))
+    declared = [name for name in options.categorical if name in named]
+    variables, values = to_variables(labels[named], declared)
+    if not labels.attrs.get("header", True):
+        names = placeholder_names(len(variables))
+        variables = tuple(
+            replace(variable, name=name) for variable, name in zip(variables, names, strict=True)
+        )
+    columns = factor_columns((variable.name for variable in variables), values)
+    for column in (f"target/{name}" for name in named if f"target/{name}" in labels):
+        columns[column] = labels[column].map(label).str.lower().isin(["1", "true"]).to_numpy()
+    if options.groups:
+        if options.groups not in labels and options.groups not in table:
+            raise unknown_name("column for --groups", options.groups, labels.columns)
+        if options.groups in labels and options.groups not in named:
+            columns[f"label/{options.groups}"] = labels[options.groups].map(label, "ignore").to_numpy()
+    table = pd.concat([table, pd.DataFrame(columns, table.index)], axis=1)
+    if unknown := int(np.isnan(values).sum()):
+        notes.append(f"{unknown:,} of {values.size:,} labels are empty, and count as unknown.")
+    return Listing(table, with_frame_flags(variables, table), notes=tuple(notes))
+
+
+def with_frame_flags(variables: Iterable[Variable], table: pd.DataFrame) -> tuple[Variable, ...]:
+    """A variable is per frame if it changes within any clip."""
+    if "time" not in table:
+        return tuple(variables)
+    clips = table.groupby("instance")
+    changes = {v: bool((clips[f"factor/{v.name}"].nunique() > 1).any()) for v in variables}
+    return tuple(replace(variable, per_frame=per_frame) for variable, per_frame in changes.items())
+
+
+def _named_variables(labels: pd.DataFrame, options: DataOptions) -> list[str] | None:
+    """The columns that the options ask for, or None to take all that look like variables."""
+    unnamed = not labels.attrs.get("header", True) or "factor_0" in labels
+    if unnamed and not any(name in labels for name in options.variables or ()):
+        return None  # --variables and --like give names here, which comes later.
+    for name in (name for name in options.variables or () if name not in labels):
+        raise unknown_name(f"column of {labels.attrs.get('source', 'the labels')}", name, labels.columns)
+    if options.variables:
+        return list(dict.fromkeys(options.variables))
+    names = SCENES.get(options.like)().scm().graph.names if options.like else ()
+    return list(names) if names and all(name in labels for name in names) else None
+
+
+def _fill_roles(table: pd.DataFrame, labels: pd.DataFrame, free: list[str]) -> dict[str, str]:
+    """Add index columns to `table`. A name is not enough: a `time` may well be a causal variable."""
+    by_name = {column.strip().lower(): column for column in free if labels[column].notna().any()}
+    roles = {}
+    for role, names in ROLES.items():
+        column = next((by_name[name] for name in names if name in by_name), None)
+        if column is None or (role in table and role != "split"):
+            continue
+        cells = labels[column]
+        levels = cells.nunique()
+        discrete = cells.dtype.kind != "f" or bool((cells.dropna() % 1 == 0).all())
+        repeats = "instance" in table and table["instance"].duplicated().any()
+        if role == "split":
+            table[role] = _splits(labels, column)
+        elif role == "instance" or (role in ("view", "environment") and discrete and levels <= MAX_LEVELS) or (role == "pair" and levels == 2 and repeats):
+            table[role] = numbered(labels, column)
+        elif role == "pair" and not repeats and (cells.value_counts() == 2).all():
+            table["instance"] = numbered(labels, column)
+            table[role] = table.groupby("instance").cumcount()
+        elif role == "time" and (repeats or (column.lower() == "frame" and "instance" not in table)):
+            if not _fill_time(table, labels, column, bool(repeats)):
+                continue
+        else:
+            continue
+        roles[column] = role
+    return roles
+
+
+def _fill_time(table: pd.DataFrame, labels: pd.DataFrame, column: str, clips: bool) -> bool:
+    if labels[column].dtype.kind not in "iuf" or labels[column].isna().any():
+        return False
+    keys = table.filter(["instance", "view"]).assign(time=to_numbers(labels, column))
+    if keys.duplicated().any():
+        return False
+    order = (keys.groupby("instance") if clips else keys)["time"].rank(method="dense")
+    if order.max() < 2:
+        return False
+    table["time"] = order.astype(np.int64) - 1
+    return True
+
+
+def _splits(labels: pd.DataFrame, column: str) -> np.ndarray:
+    splits = labels[column].map(label).str.lower().map(SPLIT_NAMES)
+    if splits.isna().any():
+        row = int(splits.isna().argmax())
+        cell = labels[column].iloc[row]
+        raise CrlkitError(
+            f"{place(labels, labels.index[row], column)} {'is empty' if pd.isna(cell) else f'holds {label(cell)!r}'}"
+            ". Write train, validation or test."
+        )
+    return splits.to_numpy(object)
+
+
+def numbered(labels: pd.DataFrame, column: str) -> np.ndarray:
+    """A column's values as integers from 0."""
+    cells = labels[column]
+    if cells.isna().any():
+        raise CrlkitError(
+            f"{place(labels, labels.index[cells.isna().argmax()], column)} is empty. Fill it in; or, if the "
+            "column is a variable, name it in --variables."
+        )
+    if cells.dtype.kind in "biuf":
+        return pd.factorize(cells, sort=True)[0]
+    cells = cells.map(label)
+    order = sorted(cells.unique(), key=lambda text: (text.lower() not in BASELINES, text))
+    return pd.Index(order).get_indexer(cells)
+
+
+def _is_bookkeeping(cells: pd.Series) -> bool:
+    """Row numbers, dates, remarks and names: nothing that a model could be asked to recover."""
+    known = cells.dropna()
+    if known.empty or cells.dtype.kind == "M" or str(cells.name).lower() in BOOKKEEPING:
+        return True
+    if cells.dtype.kind != "O" or not is_text(cells):
+        return False
+    is_date = known.astype(str).str.match(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}\b").all()
+    return bool(is_date or (len(cells) > 10 and known.nunique() > min(MAX_LEVELS, 0.9 * len(known))))

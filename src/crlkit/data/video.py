@@ -1,0 +1,118 @@
+"""Decode videos with PyAV, one frame at a time, so that memory does not grow with a clip's length."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from crlkit.core.errors import CrlkitError
+from crlkit.data.decoding import Observations
+from crlkit.data.images import MAX_PIXELS, Shape, fitting_size, padded, stored_shape
+from crlkit.data.options import DataOptions
+from crlkit.data.store import Chunk
+
+Video = Path | bytes
+
+SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg")
+# FFmpeg goes by content, and a playlist named .mp4 would make it open other files or addresses.
+PLAIN_CONTAINERS = {"format_whitelist": "mov,avi,matroska,mpeg,mpegts", "protocol_whitelist": "file"}
+
+
+def kept_frames(count: int, options: DataOptions) -> NDArray[np.int64]:
+    return np.arange(0, count, options.stride or 1)[: options.length]
+
+
+def frame_count(video: Video, name: str) -> int:
+    """Counted without decoding. The number in a header is often absent or wrong."""
+    with _opened(video, name) as (container, stream):
+        return sum(1 for packet in container.demux(stream) if packet.size and not packet.is_discard)
+
+
+def frame_shape(video: Video, name: str, options: DataOptions) -> Shape:
+    with _opened(video, name) as (container, stream):
+        for frame in container.decode(stream):
+            sides = (frame.width, frame.height) if _quarter_turns(frame) % 2 else (frame.height, frame.width)
+            return stored_shape(*sides, 3, options.size)
+    raise CrlkitError(f"{name} has no frames. Replace the video.")
+
+
+def video_chunk(video: Video, name: str, rows: pd.DataFrame, shape: Shape, alone: bool = False) -> Chunk:
+    """`rows` are a video's rows of the table: `_frame` is their frame, `_frames` how many have labels."""
+    rows = rows.sort_values("_frame")
+    wanted, labelled = rows["_frame"].tolist(), int(rows["_frames"].iloc[0])
+    return Chunk(rows.index.to_numpy(), partial(_frames, video, name, wanted, labelled, shape, alone))
+
+
+def video_observations(folder: Path, table: pd.DataFrame, options: DataOptions) -> Observations:
+    """The frames of a table whose `file` names videos."""
+    first = folder / table["file"].iloc[0]
+    shape = frame_shape(first, str(first), options)
+    videos = table[["file", "_frame", "_frames"]].groupby("file", sort=False)
+    chunks = (
+        video_chunk(folder / str(file), str(folder / str(file)), rows, shape, len(videos) == 1)
+        for file, rows in videos
+    )
+    return Observations(shape, chunks)
+
+
+def check_frames(name: str, frames: int, labelled: int) -> None:
+    if frames != labelled:
+        raise CrlkitError(
+            f"{name} has {frames:,} frames, but labels for {labelled:,}. Give one row of labels for each frame; "
+            "a cell whose value is unknown may be empty."
+        )
+
+
+def _frames(
+    video: Video, name: str, wanted: list[int], labelled: int, shape: Shape, alone: bool
+) -> Iterator[NDArray[np.uint8]]:
+    from av.video.reformatter import VideoReformatter
+
+    reformatter, numbers, count = VideoReformatter(), set(wanted), 0
+    if stops_early := labelled - wanted[-1] > 2:
+        check_frames(name, frame_count(video, name), labelled)
+    with _opened(video, name) as (container, stream):
+        # Videos are decoded side by side, unless there is only one.
+        stream.thread_type, stream.thread_count = "AUTO", 0 if alone else 1
+        for count, frame in enumerate(container.decode(stream), 1):
+            if frame.is_corrupt:
+                raise CrlkitError(f"Frame {count - 1} of {name} is damaged. Replace the video.")
+            if count - 1 in numbers:
+                turns = _quarter_turns(frame)
+                width, height = fitting_size(frame.width, frame.height, shape[1::-1] if turns % 2 else shape)
+                small = reformatter.reformat(frame, width, height, "rgb24", interpolation="AREA", threads=1)
+                pixels = small.to_ndarray()
+                yield padded(np.rot90(pixels, turns) if turns else pixels, shape)
+            if stops_early and count > wanted[-1]:
+                return
+    check_frames(name, count, labelled)
+
+
+def _quarter_turns(frame: Any) -> int:
+    """Anticlockwise. A phone stores an upright clip on its side, with this note."""
+    return int(round(frame.rotation / 90) % 4)
+
+
+@contextmanager
+def _opened(video: Video, name: str) -> Iterator[tuple[Any, Any]]:
+    import av
+
+    source = io.BytesIO(video) if isinstance(video, bytes) else str(video)
+    try:
+        with av.open(source, "r", container_options=PLAIN_CONTAINERS, metadata_errors="ignore") as container:
+            if not container.streams.video:
+                raise CrlkitError(f"{name} has no video stream. Replace it.")
+            stream = container.streams.video[0]
+            if stream.width * stream.height > MAX_PIXELS:
+                raise CrlkitError(
+                    f"{name} is over the limit of {MAX_PIXELS:,} pixels a frame. Scale it down."
+                )
+            yield container, stream
+    except av.FFmpegError as error:
+        raise CrlkitError(f"Cannot read the video {name}: {error.strerror}. Restore or replace it.") from None
