@@ -127,14 +127,16 @@ def _parse(stream: TextIO, file: Path) -> pd.DataFrame:
         skip_blank_lines=False,
         keep_default_na=False,
         na_values=[""],
-        float_precision="round_trip",
         low_memory=False,
     )
     table.index += start + 1
     table.attrs = {"source": str(file), "header": header is not None}
     for column in (column for column in table if table[column].dtype.kind == "O"):
         table[column] = table[column].map(lambda cell: _unescape(str(cell).strip()) or None, "ignore")
-    table = _named(table.dropna(how="all"), header, file)
+    table = table.dropna(how="all")
+    if width > 1 and table[0].dtype.kind == "O":  # comments and code fences are not rows
+        table = table[~(table[0].astype(str).str.match("#|```") & table.iloc[:, 1:].isna().all(axis=1))]
+    table = _named(table, header, file)
     for name in table:
         table[name] = typed(table, name, decimal)
     for name, cell in table.iloc[-1].items() if len(table) else ():

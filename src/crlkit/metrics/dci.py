@@ -20,8 +20,6 @@ BOOSTING = {
     "max_depth": 3,
     "num_leaves": 8,
     "learning_rate": 0.1,
-    "max_bin": 127,
-    "min_data_in_leaf": 2,
     "min_data_in_bin": 1,
     "feature_pre_filter": False,
     "force_col_wise": True,
@@ -83,7 +81,7 @@ def summarise(problem: Problem, gains: np.ndarray) -> dict[str, Estimate]:
 
 
 def in_threads(function: Callable[[int], T], items: Iterable[int]) -> list[T]:
-    """Whole models side by side: small trees gain little from threads of their own, and stall on a busy machine."""
+    """Whole models side by side: threads within small trees gain little, and stall on a busy machine."""
     from joblib import cpu_count
 
     limit = os.environ.get("OMP_NUM_THREADS", "")
@@ -107,7 +105,8 @@ def _boost(problem: Problem, codes: np.ndarray, held: np.ndarray) -> list[tuple[
 
     def train(rows: np.ndarray, label: np.ndarray, rounds: int, **settings: Any) -> lightgbm.Booster:
         data = lightgbm.Dataset(codes[rows], label, reference=bins, params=BOOSTING)
-        model = lightgbm.Booster(BOOSTING | settings, data)
+        leaf = {"min_data_in_leaf": int(np.clip(len(rows) // 100, 2, 20))}
+        model = lightgbm.Booster(BOOSTING | leaf | settings, data)
         for _ in range(rounds):
             model.update()
         return model

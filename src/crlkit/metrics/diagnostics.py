@@ -38,7 +38,7 @@ def factor_warnings(
     copies = _duplicates(problem)
     for copy, original in copies.items():
         warnings.append(
-            f"{problem.names[copy]} duplicates {problem.names[original]}. One code can be matched to only one "
+            f"{problem.names[copy]} duplicates {problem.names[original]}. A code is matched to only one "
             "of them, so a model that learns it once loses MCC and disentanglement."
         )
     if determined := _determined(problem, [column for column in range(len(kept)) if column not in copies]):
@@ -75,8 +75,8 @@ def data_warnings(problem: Problem) -> list[str]:
         factors = standardise(problem.factors[:20_000])
         if np.median((factors[1:] * factors[:-1]).mean(0)) > 0.7:
             warnings.append(
-                "Neighbouring rows are alike. If they are frames or views of one instance, name the instances "
-                "with --groups: otherwise chance is too low and held-out scores are too high."
+                "Neighbouring rows are alike. If they are frames or views of one instance, name the "
+                "instances with --groups: otherwise chance is too low and held-out scores are too high."
             )
     return warnings
 

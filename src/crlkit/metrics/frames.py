@@ -27,18 +27,19 @@ def unpack_tables(inputs: Inputs) -> None:
     """Replace the tables in `inputs` with arrays whose rows are paired."""
     given = inputs.variables
     names = None if given is None else [item if isinstance(item, str) else item.name for item in given]
-    factors = _frame(inputs.factors, "The factor table", "{}", names)
+    factors = _frame(inputs.factors, "The factor table", "factor.{}", names)
     codes = _frame(inputs.codes, "The code table", "code.{}", inputs.code_names)
     left, right = _pair(factors, codes, inputs.notes)
     left, right = _test_rows(factors, codes, left, right, inputs.notes)
     grouping = _group(inputs, [(factors, left), (codes, right)])
 
+    inputs.name_positions(list(factors.columns))
     declared = {
         name for item in (*inputs.categorical, *inputs.circular) for name in (item, item.rpartition(":")[0])
     }
     for name in (name for name in names or () if name not in factors):
         raise unknown_name("column of the factors", name, factors.columns)
-    names = names or _content(factors, "factors", grouping, inputs.notes, keep=declared)
+    names = names or _content(factors, grouping, keep=declared, labels=True)
     if not names:
         raise CrlkitError(
             f"{factors.attrs['source']} has only bookkeeping. Name the factors with --variables."
@@ -50,15 +51,19 @@ def unpack_tables(inputs: Inputs) -> None:
 
     # A code may be named after a factor such as `view`.
     keep = {name for name in names if name in codes and codes[name].dtype.kind == "f"}
-    inputs.code_names = _content(codes, "codes", grouping, inputs.notes, keep)
+    inputs.code_names = _content(codes, grouping, keep, labels=False)
+    unused = [name for name in factors if name not in names and given is None]
+    unused += [name for name in codes if name not in inputs.code_names]
+    if unused:
+        inputs.notes.append(f"Bookkeeping columns were not scored: {listed(dict.fromkeys(unused))}.")
     codes = codes.iloc[right]
     inputs.codes = np.empty((len(codes), len(inputs.code_names)))
     for position, name in enumerate(inputs.code_names):
         inputs.codes[:, position] = values = to_numbers(codes, name)
         if np.isnan(values).any():
             raise CrlkitError(
-                f"{place(codes, codes.index[np.isnan(values).argmax()], name)} is empty or NaN, but every code "
-                "needs a value. Check the encoder, or drop that row."
+                f"{place(codes, codes.index[np.isnan(values).argmax()], name)} is empty or NaN, but every "
+                "code needs a value. Check the encoder, or drop that row."
             )
 
 
@@ -121,14 +126,14 @@ def _pair(factors: pd.DataFrame, codes: pd.DataFrame, notes: list[str]) -> tuple
             lost = len(left) - found.sum(), len(right) - found.sum()
             if any(lost):
                 notes.append(
-                    f"Joined on {joined}: {lost[0]:,} rows of the factors and {lost[1]:,} rows of the codes have "
-                    "no partner, and were left out."
+                    f"Joined on {joined}: {lost[0]:,} rows of the factors and {lost[1]:,} rows of the "
+                    "codes have no partner, and were left out."
                 )
             return np.flatnonzero(found), partners[found]
         else:
             failure = failure or (
-                f"The tables share no value of {joined}: the factors have {left[0]!r} and the codes {right[0]!r}. "
-                "Write the keys alike, or delete that column to pair rows by their order."
+                f"The tables share no value of {joined}: the factors have {left[0]!r} and the codes "
+                f"{right[0]!r}. Write the keys alike, or delete that column to pair rows by their order."
             )
     if failure and not aligned:
         raise CrlkitError(failure)
@@ -141,8 +146,8 @@ def _keys(table: pd.DataFrame, names: list[str], spelling: Callable[[str], str])
     for name in names:
         if (empty := table[name].isna()).any():
             raise CrlkitError(
-                f"{place(table, empty.idxmax(), name)} is empty, but rows are joined on it. Fill it, or delete "
-                "the row."
+                f"{place(table, empty.idxmax(), name)} is empty, but rows are joined on it. Fill it, or "
+                "delete the row."
             )
     columns = [
         [spelling(label(cell).replace("\\", "/").removeprefix("./")) for cell in table[n]] for n in names
@@ -210,10 +215,8 @@ def _group(inputs: Inputs, sides: list[tuple[pd.DataFrame, np.ndarray]]) -> str 
     return None
 
 
-def _content(
-    table: pd.DataFrame, what: str, grouping: str | None, notes: list[str], keep: set[str]
-) -> list[str]:
-    """The columns that hold factors or codes."""
+def _content(table: pd.DataFrame, grouping: str | None, keep: set[str], labels: bool) -> list[str]:
+    """The columns that hold factors (`labels`, which may be text) or codes."""
     reserved = BOOKKEEPING | (STORED_BOOKKEEPING if _find(table, "instance") else set())
 
     def is_bookkeeping(name: str) -> bool:
@@ -222,11 +225,8 @@ def _content(
             return True
         if is_text(column):
             # Text that never repeats names rows, as a file name or a comment does.
-            return column.dtype.kind != "b" if what == "codes" else column.nunique() > max(len(column) / 2, 4)
+            return column.nunique() > max(len(column) / 2, 4) if labels else column.dtype.kind != "b"
         first = name == table.columns[0] and table.shape[1] > 1
         return first and column.dtype.kind in "iuf" and is_counter(column.to_numpy(float, na_value=np.nan))
 
-    dropped = [name for name in table.columns if name not in keep and is_bookkeeping(name)]
-    if dropped:
-        notes.append(f"These columns of the {what} are bookkeeping, and were left out: {listed(dropped)}.")
-    return [name for name in table.columns if name not in dropped]
+    return [name for name in table.columns if name in keep or not is_bookkeeping(name)]

@@ -25,7 +25,7 @@ class Predictions:
             self._residual = self.truth - self.predicted
 
     def score(self, counts: np.ndarray | None = None) -> float:
-        """1 − Var(z − f(c)) / Var(z); for categories, accuracy rescaled so that the commonest class gives 0."""
+        """1 − Var(z − f(c)) / Var(z); for categories, accuracy, with 0 at the commonest class's share."""
         weights = np.ones(len(self.rows)) if counts is None else counts[self.rows]
         if not weights.any():
             return 0.0

@@ -34,6 +34,19 @@ class Inputs:
     notes: list[str] = field(default_factory=list)
     """What was done to the input, for the result's warnings."""
 
+    def name_positions(self, names: Sequence[str]) -> None:
+        """Let `categorical` and `circular` refer to a column by its position, counted from 0."""
+        by_position = {
+            str(position): name for position, name in enumerate(names) if str(position) not in names
+        }
+        self.categorical, self.circular = (
+            [
+                by_position.get(name, name) + colon + period
+                for name, colon, period in (i.partition(":") for i in items)
+            ]
+            for items in (self.categorical, self.circular)
+        )
+
 
 def prepare(inputs: Inputs, seed: int) -> Problem:
     inputs.factors, inputs.codes = _load(inputs.factors, "the factors"), _load(inputs.codes, "the codes")
@@ -138,7 +151,8 @@ def _flatten(inputs: Inputs) -> None:
 
 def _name_factors(inputs: Inputs) -> None:
     if inputs.variables is None:
-        inputs.variables = [str(column) for column in range(inputs.factors.shape[1])]
+        inputs.variables = names = [f"factor.{column}" for column in range(inputs.factors.shape[1])]
+        inputs.name_positions(names)
         if inputs.factors.shape[1] > 1 and is_counter(inputs.factors[:, 0]):
             inputs.notes.append("The first column of the factors only counts the rows, and was left out.")
             inputs.factors, inputs.variables = inputs.factors[:, 1:], inputs.variables[1:]
@@ -152,6 +166,7 @@ def _name_factors(inputs: Inputs) -> None:
 def _checked_factors(inputs: Inputs) -> tuple[np.ndarray, tuple[Variable, ...]]:
     variables = [Variable(item) if isinstance(item, str) else item for item in inputs.variables or ()]
     names = _distinct([variable.name for variable in variables], "factor")
+    inputs.name_positions(names)
     categories, periods = declared_kinds(names, inputs.categorical, inputs.circular)
     factors = np.array(inputs.factors, float)
     if np.isinf(factors).any():
@@ -216,7 +231,7 @@ def _blocks(names: Sequence[str]) -> dict[str, list[int]]:
 def _groups(inputs: Inputs, factors: np.ndarray, variables: Sequence[Variable]) -> np.ndarray:
     if isinstance(inputs.groups, str):
         raise CrlkitError(
-            f"Arrays have no column {inputs.groups!r} to group by. Give a file or an array with one id for each row."
+            f"Arrays have no column {inputs.groups!r} to group by. Give a file with an id for each row."
         )
     if inputs.groups is None:
         return _repeated_instances(inputs, factors, variables)
@@ -229,7 +244,7 @@ def _groups(inputs: Inputs, factors: np.ndarray, variables: Sequence[Variable]) 
 
 
 def _repeated_instances(inputs: Inputs, factors: np.ndarray, variables: Sequence[Variable]) -> np.ndarray:
-    """Rows with equal factors are views of one instance, unless the factors lie on a grid, where ties are luck."""
+    """Rows with equal factors are views of one instance, unless the factors are coarse and tie by luck."""
     continuous = [column for column, variable in enumerate(variables) if variable.kind != "categorical"]
     levels = 0
     for column in continuous if len(variables) > 1 else ():

@@ -50,8 +50,8 @@ class Irs(Metric):
         }
         value = float(np.average(values.max(0), weights=reach)) if alive.any() else 0.0
         warning = (
-            f"IRS groups rows by a factor's value, and most groups of {', '.join(lonely)} have one row. A code "
-            "cannot vary within one row, so even pure noise scores near 1."
+            f"IRS groups rows by a factor's value, and most groups of {', '.join(lonely)} have one row. "
+            "A code cannot vary within one row, so even pure noise scores near 1."
         )
         return {"irs": Estimate(value, details, warnings=[warning] if lonely else [])}
 
@@ -66,7 +66,7 @@ class Irs(Metric):
 
 
 def _mean_deviation(codes: np.ndarray, rows: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """For each code, the mean over groups of a high quantile of |code − group mean|. `rows` go group by group."""
+    """For each code, the mean over groups of a quantile of |code − group mean|. `rows` are in groups."""
     starts, total = sizes.cumsum() - sizes, np.zeros(len(codes))
     for size in np.unique(sizes[sizes > 1]):  # groups of one size are one array
         groups = codes.take(rows[starts[sizes == size, None] + np.arange(size)], axis=1)

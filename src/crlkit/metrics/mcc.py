@@ -7,7 +7,7 @@ import numpy as np
 
 from crlkit.metrics.base import Estimate, Metric, match
 from crlkit.metrics.correlation import block_correlations, correlations, fit
-from crlkit.metrics.problem import Problem, standardise
+from crlkit.metrics.problem import Problem, ranks, standardise
 
 
 class Mcc(Metric):
@@ -49,13 +49,6 @@ def _value(problem: Problem) -> float:
 
 
 def _ranked(problem: Problem) -> Problem:
-    def ranks(values: np.ndarray) -> np.ndarray:
-        known = ~np.isnan(values)
-        _, inverse, counts = np.unique(values[known], return_inverse=True, return_counts=True)
-        result = values.copy()
-        result[known] = (counts.cumsum() - counts / 2)[inverse]
-        return result
-
     factors = [
         ranks(values) if variable.kind == "continuous" else values
         for variable, values in zip(problem.variables, problem.factors.T, strict=True)
@@ -74,7 +67,7 @@ def _mixed(problem: Problem) -> float:
 
 
 def _cross_fitted(problem: Problem) -> float:
-    """Matching and signs from one half of the instances, signed correlations on the other, both ways round."""
+    """Matching and signs from half of the instances, signed correlations on the rest, both ways round."""
     first = problem.random("cross").permutation(problem.group_count)[problem.groups] % 2 == 0
     halves, total = (problem.take(first), problem.take(~first)), 0.0
     for fitted, held in (halves, halves[::-1]):

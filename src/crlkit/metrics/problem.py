@@ -126,6 +126,15 @@ def standardise(values: np.ndarray) -> np.ndarray:
     return result
 
 
+def ranks(values: np.ndarray) -> np.ndarray:
+    """Ranks from 0.5 upwards. Ties share their mean rank, and unknowns stay unknown."""
+    known = ~np.isnan(values)
+    _, inverse, counts = np.unique(values[known], return_inverse=True, return_counts=True)
+    result = values.copy()
+    result[known] = (counts.cumsum() - counts / 2)[inverse]
+    return result
+
+
 def angles(variable: Variable, values: np.ndarray) -> np.ndarray:
     """A circular variable in radians, from 0 to 2π."""
     return np.mod(values, variable.period) * (2 * np.pi / variable.period)

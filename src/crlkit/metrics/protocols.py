@@ -27,7 +27,7 @@ class CausalVerseMcc(Mcc):
 
 
 class CausalVerseR2(R2):
-    """Exact kernel ridge, one model for all factors: searched and fitted on the first half, scored on the rest."""
+    """Exact kernel ridge, one model for all factors, fitted on the first half and scored on the second."""
 
     max_rows = 12_000  # the fit is cubic in the rows
     context_rows = 1500

@@ -12,7 +12,7 @@ BLOCK_ROWS = 5000
 
 
 class R2(Metric):
-    """1 − Var(z − f(c)) / Var(z) on held-out rows, where f is the better of a linear and a kernel regressor."""
+    """1 − Var(z − f(c)) / Var(z) on held-out rows, with f the better of a linear and a kernel regressor."""
 
     name = "r2"
     summary = "Held-out R² of each factor given the codes, linear or not."

@@ -1,7 +1,8 @@
 """Cross-fitted linear and kernel regression, in time linear in the rows.
 
-Every row is predicted by a model that was fitted, and chosen, without its fold. The kernel is an RBF on Nyström
-features, so each fit is a small linear system, built from Gram matrices that all folds and penalties share.
+Every row is predicted by a model that was fitted, and chosen, without its fold. The kernel is an RBF on
+Nyström features, so each fit is a small linear system, built from Gram matrices that all folds and penalties
+share.
 """
 
 from collections.abc import Sequence
@@ -9,13 +10,22 @@ from itertools import pairwise
 
 import numpy as np
 from scipy.linalg import lapack
+from scipy.special import ndtri
+
+from crlkit.metrics.problem import ranks, standardise
 
 WIDTHS = (0.06, 0.25, 1.0, 4.0, 16.0, 64.0, 256.0)
 """γ times the number of codes, from flat kernels to sharp ones."""
 PENALTIES = (0.001, 0.03, 1.0, 30.0)
 LANDMARKS = (192, 512, 1280)
-WORTHWHILE = 0.004
+WORTHWHILE = 0.02
 """The gain in a validation score that justifies a costlier fit."""
+SLACK = 0.008
+"""Sharper kernels are tried until every factor falls this far below its best."""
+LUCK = 15
+"""Over the count of rows, the share of the error that a later model must remove."""
+HEAVY_TAILS = 9.0
+"""A kurtosis; the normal distribution has 3."""
 
 
 class Search:
@@ -31,56 +41,44 @@ class Search:
         self.y = np.concatenate(targets, 1)
         self.columns = _slices([target.shape[1] for target in targets])
         self.folds = _slices(np.unique(folds, return_counts=True)[1].tolist())
-        self.linear = np.column_stack(
-            [np.full(len(codes), 100.0), codes]
-        )  # a large constant is barely penalised
         self.predicted = np.zeros_like(self.y)
         self.best = np.full((len(self.folds), len(targets)), -np.inf)
         self.baselines = np.array([self._baseline(fold) for fold in self.folds])
 
     def run(self, random: np.random.Generator) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """Each factor's predictions by the best linear model, and by the best of all."""
-        open_folds = np.ones(len(self.folds), bool)
-        self._ridge(self.linear, (1e-8, 1.0, 100.0, 1e4, 1e6), open_folds)
+        self._ridge(_linear(self.codes), (1e-8, 1.0, 100.0, 1e4, 1e6), np.ones(len(self.folds), bool))
         self._discriminant()
-        linear = self.predicted.copy()
+        linear, landmarks = self.predicted.copy(), random.permutation(len(self.codes))
+        self._kernels(self.codes, landmarks)
+        # One width cannot suit both the crowded middle and the far tails of a code, but it suits its ranks.
+        if (((self.codes**2) ** 2).mean(0) > HEAVY_TAILS).any():
+            even = ndtri(np.stack([ranks(code) for code in self.codes.T], 1) / len(self.codes))
+            self._kernels(standardise(even), landmarks)
+        return [linear[:, part] for part in self.columns], [self.predicted[:, part] for part in self.columns]
 
-        # Each fold stops by its own validation scores, so that its rows have no say in its model.
-        order = random.permutation(len(self.codes))
+    def _kernels(self, codes: np.ndarray, landmarks: np.ndarray) -> None:
+        """Each fold goes on by its own validation scores, so that its rows have no say in its model."""
+        open_folds, earlier = np.ones(len(self.folds), bool), self.best.copy()
         scores = np.full((len(WIDTHS), *self.best.shape), -np.inf)
         for step, width in enumerate(WIDTHS):
             open_folds &= self.best.min(1) < 0.999
             if not open_folds.any():
                 break
-            features, coverage = self._features(width, order[: LANDMARKS[0]])
+            features, coverage = _features(codes, width, landmarks[: LANDMARKS[0]])
             scores[step] = self._ridge(features, PENALTIES, open_folds)
-            open_folds &= (scores[step] > scores.max(0) - 2 * WORTHWHILE).any(1) & (coverage > 0.15)
-        self._refine(scores, order)
-        return [linear[:, part] for part in self.columns], [self.predicted[:, part] for part in self.columns]
+            open_folds &= (scores[step] > scores.max(0) - SLACK).any(1) & (coverage > 0.15)
 
-    def _refine(self, scores: np.ndarray, order: np.ndarray) -> None:
-        """Sharp kernels need many landmarks, so they get more for as long as that pays."""
-        gains = np.where(self.best < 0.995, scores.max(0) - np.maximum(scores[0], 0), 0)
-        open_folds = gains.max(1) > 5 * WORTHWHILE
+        # Sharp kernels need many landmarks, so they get more for as long as that pays.
+        gains = np.where(self.best < 0.995, scores.max(0) - np.maximum(earlier, np.maximum(scores[0], 0)), 0)
+        open_folds = gains.max(1) > WORTHWHILE
         steps = scores.argmax(0)[np.arange(len(gains)), gains.argmax(1)]
-        for fewer, count in pairwise(LANDMARKS):
-            if fewer >= len(order):
-                break
-            before = self.best.copy()
+        for count in (more for fewer, more in pairwise(LANDMARKS) if fewer < len(codes)):
+            earlier = self.best.copy()
             for step in np.unique(steps[open_folds]):
-                features, _ = self._features(WIDTHS[step], order[:count])
+                features, _ = _features(codes, WIDTHS[step], landmarks[:count])
                 self._ridge(features, PENALTIES[:3], open_folds & (steps == step))
-            open_folds &= (self.best - before).max(1) > 5 * WORTHWHILE
-
-    def _features(self, width: float, landmarks: np.ndarray) -> tuple[np.ndarray, float]:
-        """Linear and Nyström features, and the share of the kernel's variance that the latter capture."""
-        gamma = width / self.codes.shape[1]
-        points = self.codes[landmarks]
-        # Pivoting drops the landmarks that a flat kernel does not need.
-        factor, pivots, rank, _ = lapack.dpstrf(rbf(points, points, gamma), tol=1e-7)
-        whitening = lapack.dtrtri(np.triu(factor[:rank, :rank]))[0]
-        features = rbf(self.codes, points[pivots[:rank] - 1], gamma) @ whitening
-        return np.hstack([self.linear, features]), float(np.vdot(features, features)) / len(features)
+            open_folds &= (self.best - earlier).max(1) > WORTHWHILE
 
     def _ridge(self, features: np.ndarray, penalties: Sequence[float], open_folds: np.ndarray) -> np.ndarray:
         """Try these features with each penalty. Returns their best validation score (folds, factors)."""
@@ -100,13 +98,15 @@ class Search:
                 for outer, inner in (pair, pair[::-1]):
                     errors[position, outer] += self._errors(inner, features[self.folds[inner]] @ fitted)
         scores = np.where(open_folds[:, None], self._scores(errors), -np.inf)
+        # Among many models one wins by luck, so a later one must cut the error by more than luck would.
+        improved = (1 - scores.max(0)) < (1 - self.best) * (1 - LUCK / (LUCK + len(self.y)))
         for k, fold in enumerate(self.folds):
-            better, choices = scores[:, k].max(0) > self.best[k], scores[:, k].argmax(0)
+            better, choices = improved[k], scores[:, k].argmax(0)
             for choice in np.unique(choices[better]):
                 predicted = features[fold] @ weights([k], penalties[choice])
                 for part in (self.columns[factor] for factor in np.flatnonzero(better & (choices == choice))):
                     self.predicted[fold, part] = predicted[:, part]
-        self.best = np.maximum(self.best, scores.max(0))
+        self.best = np.where(improved, scores.max(0), self.best)
         return scores.max(0)
 
     def _discriminant(self) -> None:
@@ -160,6 +160,20 @@ def solve(gram: np.ndarray, right: np.ndarray, penalty: float) -> np.ndarray:
     if failed:
         raise np.linalg.LinAlgError("The ridge system is not positive definite.")
     return solution
+
+
+def _linear(codes: np.ndarray) -> np.ndarray:
+    return np.column_stack([np.full(len(codes), 100.0), codes])  # a large constant is barely penalised
+
+
+def _features(codes: np.ndarray, width: float, landmarks: np.ndarray) -> tuple[np.ndarray, float]:
+    """Linear and Nyström features, and the share of the kernel's variance that the latter capture."""
+    gamma, points = width / codes.shape[1], codes[landmarks]
+    # Pivoting drops the landmarks that a flat kernel does not need.
+    factor, pivots, rank, _ = lapack.dpstrf(rbf(points, points, gamma), tol=1e-7)
+    whitening = lapack.dtrtri(np.triu(factor[:rank, :rank]))[0]
+    features = rbf(codes, points[pivots[:rank] - 1], gamma) @ whitening
+    return np.hstack([_linear(codes), features]), float(np.vdot(features, features)) / len(features)
 
 
 def _class_scores(codes: np.ndarray, members: np.ndarray, new: np.ndarray) -> np.ndarray:

@@ -13,11 +13,11 @@ if TYPE_CHECKING:
     from crlkit.metrics.problem import Problem
 
 VARIANTS = {
-    "spearman": ("Spearman", "The same on ranks, so any monotone code counts in full."),
-    "cross_fitted": ("cross-fitted", "Matched on one half and measured on the other, so noise scores 0."),
-    "mixed": ("of random mixtures", "What as many random mixtures of the factors score: the level to beat."),
-    "linear": ("linear", "The same with a linear regressor alone."),
-    "blocks": ("by blocks", "The same with each block of codes taken as one."),
+    "spearman": ("Spearman", "On ranks: any monotone code counts in full."),
+    "cross_fitted": ("cross-fitted", "Matched on other rows: noise scores 0."),
+    "mixed": ("of random mixtures", "The factors, entangled: the level to beat."),
+    "linear": ("linear", "With a linear regressor alone."),
+    "blocks": ("by blocks", "With each block of codes taken as one."),
 }
 
 

@@ -44,7 +44,7 @@ def score(
         context: Add chance levels, ceilings, intervals, variants of MCC and warnings about the data.
         seed: Fixes every split and shuffle.
         groups: An instance or episode id for each row, or the column that holds them.
-        categorical: Factors whose numbers are categories. An array's columns are named by their positions.
+        categorical: Factors whose numbers are categories. A position, from 0, may stand for a name.
         circular: Factors that wrap around, each as NAME (radians) or NAME:PERIOD.
         variables: Names or descriptions of an array's columns, or the columns to take from a table.
         code_names: `angle.0` and `angle.1` form a block, `code.0` stands alone, and `style.0` is left out.

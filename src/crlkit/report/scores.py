@@ -80,7 +80,7 @@ def scatter_plots(scores: Scores) -> Markup:
         if code is not None and known.any():
             values = sample.codes[known, sample.code_names.index(code)]
             plots.append(_scatter(variable, sample.factors[known, position], code, values))
-    lead = f"{len(sample):,} rows. A line is an ideal code, a curve a warped one, and a cloud a mixed or noisy one."
+    lead = f"{len(sample):,} rows. A line is an ideal code, a curve a warped one, a cloud a mixed one."
     return section("Each factor against its code", side_by_side(*plots), lead=lead)
 
 
