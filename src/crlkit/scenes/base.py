@@ -25,6 +25,8 @@ class Scene(Settings):
     views: ClassVar[int] = 1
     default_samples: ClassVar[int] = 8000
     default_design: ClassVar[str] = "iid"
+    unseen: ClassVar[tuple[str, ...]] = ()
+    """Variables that the observation shows only through other variables."""
     design_defaults: ClassVar[dict[str, dict[str, Any]]] = {}
     """For a design's name, the settings whose defaults differ under it."""
 

@@ -1,4 +1,4 @@
-"""Random, smooth, invertible maps from sources of about unit variance, (rows, sources), to (rows, features)."""
+"""Random smooth invertible maps from (rows, sources), of about unit variance, to (rows, features)."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Changes to any SCM that break or restore an assumption. Each adds unlabelled variables to hold its noise."""
+"""Changes to any SCM that break an assumption. Each adds unlabelled variables to hold its noise."""
 
 from collections.abc import Callable
 from dataclasses import replace

@@ -1,0 +1,1 @@
+"""Three-dimensional scenes: one description, drawn by either renderer."""
