@@ -93,12 +93,13 @@ def read_array(path: Path, key: str | None = None) -> NDArray[Any]:
 def array_observations(
     stack: Stack, table: pd.DataFrame, options: DataOptions, *, keep_channels: int | None = None
 ) -> Observations:
-    """The rows `table["_row"]` as vectors or pictures. `keep_channels` overrides the reading of a fourth as alpha."""
+    """The rows `table["_row"]` as vectors or pictures. With `keep_channels`, no channel is alpha."""
     wanted = table["_row"].to_numpy()
     if stack.dtype.kind not in "biuf" or not 2 <= len(stack.shape) <= 4 or 0 in stack.shape:
         raise CrlkitError(
-            f"{stack.name} is {stack.dtype} of shape {stack.shape}. Observations must be numbers: (rows, features) "
-            "or (rows, height, width[, channels]). For clips, give one row per frame with `instance` and `time`."
+            f"{stack.name} is {stack.dtype} of shape {stack.shape}. Observations must be numbers: "
+            "(rows, features) or (rows, height, width[, channels]). For clips, give one row per frame with "
+            "`instance` and `time`."
         )
     if len(stack.shape) == 2:
         if options.size:
@@ -114,8 +115,8 @@ def array_observations(
     height, width, channels = (*sides[1:], sides[0]) if channels_first else sides
     if channels not in (1, 3, 4):
         raise CrlkitError(
-            f"{stack.name} has shape {stack.shape}, so {min(sides[0], sides[2])} channels, but pictures must have 1, "
-            "3 or 4 (RGBA). Choose channels, or project a stack onto one plane."
+            f"{stack.name} has shape {stack.shape}, so {min(sides[0], sides[2])} channels, but pictures "
+            "must have 1, 3 or 4 (RGBA). Choose channels, or project a stack onto one plane."
         )
     shape = stored_shape(height, width, keep_channels or min(channels, 3), options.size)
     white = options.white or _white(stack)

@@ -55,7 +55,7 @@ class Dataset:
     - `target/NAME`, true where the variable was intervened on, if that is recorded.
     - `label/NAME` for columns that are not variables, `group` under `--groups`, and `given_split` where the
       source has a split of its own.
-    - `noise/NAME`, and `value/NAME`, `shift/NAME` and `noise_scale/NAME` for interventions, in simulated data.
+    - `noise/NAME`, and `value/NAME`, `shift/NAME` and `noise_scale/NAME` for interventions, if simulated.
 
     It works as a PyTorch dataset of `(observation, factors)` tensors.
     """

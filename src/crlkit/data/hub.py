@@ -53,8 +53,8 @@ class HubSplit:
             )
         except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError, errors.HFValidationError):
             raise CrlkitError(
-                f"The hub has no data set {name}{f' at {revision}' if revision else ''} that you may read. Check "
-                "the name; for a gated one, accept its terms and run `hf auth login`."
+                f"The hub has no data set {name} at {revision or 'main'} that you may read. "
+                "Check the name; for a gated one, accept its terms and run `hf auth login`."
             ) from None
         except (OSError, errors.HTTPError) as error:
             if not remembered.exists():
@@ -110,7 +110,7 @@ class HubSplit:
                 yield Path(hf_hub_download(name, file, **where))
             except (OSError, errors.HTTPError) as error:
                 raise CrlkitError(
-                    f"The download of {file} failed ({_first_line(error)}). Repeat the command to go on from that shard."
+                    f"The download of {file} failed ({_first_line(error)}). Repeat the command to resume."
                 ) from None
 
 

@@ -84,7 +84,7 @@ def fitted(image: Image.Image, shape: Shape) -> NDArray[np.uint8]:
 
 
 def fitting_size(width: int, height: int, shape: Shape) -> tuple[int, int]:
-    """The largest (width, height) of this aspect within `shape`, or `shape` itself if only rounding differs."""
+    """The largest (width, height) of this aspect within `shape`, or all of it if only rounding differs."""
     scale = min(shape[1] / width, shape[0] / height)
     size = (max(1, round(width * scale)), max(1, round(height * scale)))
     return (shape[1], shape[0]) if shape[1] - size[0] <= 1 and shape[0] - size[1] <= 1 else size
@@ -150,9 +150,11 @@ def opened(picture: Picture, name: str = "") -> Iterator[Image.Image]:
         if isinstance(picture, Image.Image):
             yield _checked(picture)
             return
-        with Image.open(
-            io.BytesIO(picture) if isinstance(picture, bytes) else picture, "r", FORMATS
-        ) as image:
+        # Given a path, Pillow maps an uncompressed TIFF, and then scrambles one that is rotated.
+        with (
+            io.BytesIO(picture) if isinstance(picture, bytes) else open(picture, "rb") as file,  # noqa: PTH123
+            Image.open(file, "r", FORMATS) as image,
+        ):
             yield _checked(image)
     except FileNotFoundError:
         raise CrlkitError(f"The picture {name} is missing. Restore it, or correct its name.") from None

@@ -42,8 +42,8 @@ def find_reader(location: str, options: DataOptions) -> Reader:
         )
     if reader is None:
         raise CrlkitError(
-            f"Found no data in {location}. Give a folder of pictures or videos with a table of labels, an .npz "
-            "file, or one of the layouts in docs/datasets.md."
+            f"Found no data in {location}. Give a folder of pictures or videos with a table of labels, "
+            "an .npz file, or one of the layouts in docs/datasets.md."
         )
     if options.subset and "subset" not in reader.uses:
         raise CrlkitError(f"--subset does not apply to {reader.title}. Leave it out.")

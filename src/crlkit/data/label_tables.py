@@ -115,9 +115,10 @@ def _fill_roles(table: pd.DataFrame, labels: pd.DataFrame, free: list[str]) -> d
         levels = cells.nunique()
         discrete = cells.dtype.kind != "f" or bool((cells.dropna() % 1 == 0).all())
         repeats = "instance" in table and table["instance"].duplicated().any()
+        is_index = {"instance": True, "pair": levels == 2 and repeats, "time": False}
         if role == "split":
             table[role] = _splits(labels, column)
-        elif role == "instance" or (role in ("view", "environment") and discrete and levels <= MAX_LEVELS) or (role == "pair" and levels == 2 and repeats):
+        elif is_index.get(role, discrete and levels <= MAX_LEVELS):
             table[role] = numbered(labels, column)
         elif role == "pair" and not repeats and (cells.value_counts() == 2).all():
             table["instance"] = numbered(labels, column)
@@ -149,9 +150,9 @@ def _splits(labels: pd.DataFrame, column: str) -> np.ndarray:
     if splits.isna().any():
         row = int(splits.isna().argmax())
         cell = labels[column].iloc[row]
+        problem = "is empty" if pd.isna(cell) else f"holds {label(cell)!r}"
         raise CrlkitError(
-            f"{place(labels, labels.index[row], column)} {'is empty' if pd.isna(cell) else f'holds {label(cell)!r}'}"
-            ". Write train, validation or test."
+            f"{place(labels, labels.index[row], column)} {problem}. Write train, validation or test."
         )
     return splits.to_numpy(object)
 

@@ -27,7 +27,8 @@ def placeholder_names(count: int) -> tuple[str, ...]:
 def check_variable_count(count: int) -> None:
     if count > MAX_VARIABLES:
         raise CrlkitError(
-            f"The data has {count:,} variables, over the limit of {MAX_VARIABLES:,}. Choose some with --variables."
+            f"The data has {count:,} variables, over the limit of {MAX_VARIABLES:,}. "
+            "Choose some with --variables."
         )
 
 
@@ -36,7 +37,7 @@ def labelled(data: Dataset, options: DataOptions) -> Dataset:
     for flag in ("like", "variables"):
         if getattr(options, flag) and not data.names:
             raise CrlkitError(
-                f"--{flag} names labels, but {data.description.source} has none. Add a table of labels with a "
+                f"--{flag} names labels, but {data.description.source} has none. Add a table with a "
                 "column of file names (--labels FILE)."
             )
     if options.like:
@@ -117,8 +118,8 @@ def _grouped(data: Dataset, name: str) -> Dataset:
 def _renamed(data: Dataset, names: Sequence[str], flag: str) -> Dataset:
     if len(names) != len(data.names):
         raise CrlkitError(
-            f"{flag} gives {len(names)} names ({', '.join(names)}), but the data has {len(data.names)} labels. "
-            "Give one name for each."
+            f"{flag} gives {len(names)} names ({', '.join(names)}), but the data has {len(data.names)} "
+            "labels. Give one name for each."
         )
     _check_distinct(names)
     columns = {f"factor/{old}": f"factor/{new}" for old, new in zip(data.names, names, strict=True)}

@@ -118,10 +118,9 @@ def _opened(source: Any, options: DataOptions, stored: bool) -> Dataset:
         reader = find_reader(name, options)
         say(f"Reading {name} as {reader.title}")
         return imported(reader, name)
-    if (
-        is_scene
-        or (re.fullmatch(r".+:[\w.]+", name)
-        and not Path(name.rpartition(":")[0]).suffix.startswith((".np", ".xls")))
+    if is_scene or (
+        re.fullmatch(r".+:[\w.]+", name)
+        and not Path(name.rpartition(":")[0]).suffix.startswith((".np", ".xls"))
     ):
         return _generated(SCENES.get(name, stored=stored), options)
     if not isinstance(source, str) or Path(name).suffix or os.sep in name:

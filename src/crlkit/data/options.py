@@ -44,4 +44,4 @@ class DataOptions(Settings):
     length: int | None = Field(None, ge=2)
     """The most frames to keep of a clip. One long recording is cut into clips of this length."""
     subset: str | None = None
-    """A part of a public data set: a CausalVerse scene, a Causal Chambers experiment, CausalCircuit's icm-vae."""
+    """A part of a public data set: a CausalVerse scene, a Chambers experiment, CausalCircuit's icm-vae."""

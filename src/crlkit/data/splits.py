@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from crlkit.core.columns import label
 from crlkit.core.errors import CrlkitError
 
 TEST_SHARE = 0.2
@@ -53,7 +54,7 @@ def regrouped(table: pd.DataFrame, groups: pd.Series, name: str) -> pd.DataFrame
     if groups.isna().any():
         file = table["file"][groups.isna()].iloc[0]
         raise CrlkitError(f"--groups {name}: {file} has no {name}. Give every row a value.")
-    table = table.assign(group=groups.astype(str)).drop(columns="split")
+    table = table.assign(group=groups.map(label)).drop(columns="split")
     if "given_split" in table:
         table["split"] = table["given_split"]
         sides = table.groupby("group")["split"].unique()

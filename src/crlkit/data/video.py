@@ -64,7 +64,7 @@ def video_observations(folder: Path, table: pd.DataFrame, options: DataOptions) 
 def check_frames(name: str, frames: int, labelled: int) -> None:
     if frames != labelled:
         raise CrlkitError(
-            f"{name} has {frames:,} frames, but labels for {labelled:,}. Give one row of labels for each frame; "
+            f"{name} has {frames:,} frames, but labels for {labelled:,}. Give one row for each frame; "
             "a cell whose value is unknown may be empty."
         )
 

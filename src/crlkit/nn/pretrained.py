@@ -67,7 +67,7 @@ class Backbone(nn.Module):
 
 
 def load_backbone(reference: str, channels: int) -> Backbone:
-    """The model with this hub id, `hf://` id or folder, in `eval()` mode. Only safetensors weights are read."""
+    """The model with this hub id, `hf://` id or folder, in `eval()` mode. It reads safetensors only."""
     if channels not in (1, 3):
         raise CrlkitError(
             f"A pretrained backbone takes grey or RGB pictures, not {channels} channels. Leave it out."

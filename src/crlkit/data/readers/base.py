@@ -12,10 +12,10 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 import pandas as pd
 
+from crlkit.core.arrays import split_key
 from crlkit.core.discovery import Registry
 from crlkit.core.errors import CrlkitError, unknown_name
 from crlkit.core.graph import Graph
-from crlkit.core.tables import split_key
 from crlkit.core.variables import Variable
 from crlkit.data.decoding import Observations, picture_observations
 from crlkit.data.images import SUFFIXES, find_files

@@ -60,7 +60,7 @@ class CausalChambers(Reader):
 
     def read(self) -> Listing:
         family = ENVIRONMENT.sub("", self.experiments[0].stem).removesuffix("_synth_det")
-        # The column `intervention` is not a causal label, so only the factors are taken unless more are named.
+        # The column `intervention` is not a causal label, so only the factors are taken by default.
         options = DataOptions(
             variables=self.options.variables or FACTORS,
             stride=self.options.stride,

@@ -1,4 +1,4 @@
-"""CausalCircuit (Brehmer et al. 2022): pairs of JPEG pictures, before and after an intervention, in .npz files."""
+"""CausalCircuit (Brehmer et al. 2022): JPEG pictures before and after an intervention, in .npz files."""
 
 import re
 from collections.abc import Iterator
@@ -54,7 +54,7 @@ class CausalCircuit(Reader):
             raise unknown_name("subset of CausalCircuit", self.options.subset, ["icm-vae"])
         table = table[_in_icm_vae_subset(table) & (table.get("split") != "validation")]
         table = table.drop(columns=["pair", *table.filter(like="target/")])
-        note = "The ICM-VAE subset pools both halves of the pairs and selects on red, so it is not observational."
+        note = "This subset pools both halves of the pairs and selects on red, so it is not observational."
         return Listing(table, tuple(map(Variable, NAMES[::-1])), Graph.parse(GRAPH, NAMES[::-1]), (note,))
 
     def observations(self, table: pd.DataFrame) -> Observations:
@@ -80,8 +80,8 @@ class CausalCircuit(Reader):
             or pictures.dtype.kind not in "SV"
         ):
             raise CrlkitError(
-                f"{path} has imgs of {pictures.dtype} {pictures.shape} and original_latents {latents.shape}, where "
-                "CausalCircuit has bytes (N, 2) and (N, 2, 4). Download it again."
+                f"{path} has imgs of {pictures.dtype} {pictures.shape} and original_latents "
+                f"{latents.shape}, where CausalCircuit has bytes (N, 2) and (N, 2, 4). Download it again."
             )
         columns = factor_columns(NAMES, latents.reshape(-1, 4))
         if "intervention_masks" in array_keys(path):

@@ -77,7 +77,7 @@ def image_listing(labels: pd.DataFrame, known: pd.DataFrame) -> Listing:
 def episode_truth(
     record: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]], place: str
 ) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
-    """The global and the per-frame variables of one video episode, in the order of the official truth vector."""
+    """The global and per-frame variables of a video episode, in the order of the official truth vector."""
     try:
         constants, series = (_robot if "Robots" in record["Global"] else _physics)(record["Global"], arrays)
         for key, values in series.items():
@@ -86,8 +86,8 @@ def episode_truth(
     except (KeyError, TypeError, IndexError, ValueError, AttributeError) as error:
         problem = f"it has no {error}" if isinstance(error, KeyError) else str(error)
         raise CrlkitError(
-            f"{place} differs from CausalVerse's known layout: {problem}. Write its labels as a table with a row "
-            "for each frame (docs/your-own-data.md)."
+            f"{place} differs from CausalVerse's known layout: {problem}. Write its labels as a "
+            "table with a row for each frame (docs/your-own-data.md)."
         ) from None
     lengths = {key: len(values) for key, values in series.items()}
     if len(set(lengths.values())) > 1:
@@ -118,7 +118,7 @@ def video_listing(
     episodes: Iterable[tuple[dict[str, Any], dict[str, NDArray[Any]], list[dict[str, Any]]]],
     options: DataOptions,
 ) -> Listing:
-    """From each episode's global values, per-frame values and, for each camera, the columns that find its video."""
+    """An episode is its global values, its per-frame values, and the columns that find each video."""
     constants, parts = [], []
     for instance, (values, series, cameras) in enumerate(episodes):
         count = len(next(iter(series.values())))

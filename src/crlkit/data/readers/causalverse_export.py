@@ -16,7 +16,7 @@ SPLITS = ("fall", "refraction", "slope", "spring", "scene1", "scene2", "scene3",
 
 class CausalverseExport(LabelTable):
     name = "causalverse-export"
-    title = "a CausalVerse export"
+    title = "a folder in CausalVerse's export layout"
     generality = 1
     uses = frozenset({"subset"})
 

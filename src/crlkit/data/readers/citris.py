@@ -1,4 +1,4 @@
-"""The CITRIS files (Lippe et al. 2022): Interventional Pong and Temporal Causal3DIdent, one trajectory a file."""
+"""CITRIS (Lippe et al. 2022): Interventional Pong and Temporal Causal3DIdent, one trajectory a file."""
 
 import re
 from functools import cached_property
@@ -95,7 +95,7 @@ class Citris(Reader):
 
     def observations(self, table: pd.DataFrame) -> Observations:
         stack = Stack.joined([self._pictures(path) for path in self.paths])
-        # Pong's fourth channel is not alpha: it shows where the ball goes next, the only sign of its velocity.
+        # Pong's fourth channel is not alpha: it shows where the ball goes next, and so its velocity.
         return array_observations(
             stack, table, self.options, keep_channels=stack.shape[-1] if self.is_pong else 3
         )
@@ -121,8 +121,8 @@ class Citris(Reader):
             or frames - len(targets) not in (0, 1)
         ):
             raise CrlkitError(
-                f"{path} has {frames} frames and {len(names)} variables, but latents of {[a.shape for a in arrays]} "
-                f"and targets of {targets.shape}. Download it again."
+                f"{path} has {frames} frames and {len(names)} variables, but latents of "
+                f"{[array.shape for array in arrays]} and targets of {targets.shape}. Download it again."
             )
         table = pd.DataFrame(
             {"file": [f"{path.name}:{row}" for row in range(frames)]}

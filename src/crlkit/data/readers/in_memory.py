@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from crlkit.core.arrays import to_array
 from crlkit.core.errors import CrlkitError
 from crlkit.core.files import digest
 from crlkit.data.arrays import Stack, array_observations, content_key
@@ -48,13 +49,10 @@ class InMemory(Reader):
 
 
 def _as_array(value: Any) -> np.ndarray:
-    try:
-        array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
-    except ValueError:
-        array = np.empty(())
+    array = to_array(value, "the arrays")
     if not array.ndim:
         raise CrlkitError(
-            f"Cannot load data from this {type(value).__name__}. Give a path, a scene, or (observations, factors) "
-            "as arrays whose rows all have one shape."
+            f"Cannot load data from this {type(value).__name__}. Give a path, a scene, or "
+            "(observations, factors) as arrays whose rows all have one shape."
         )
     return array

@@ -14,7 +14,7 @@ import pandas as pd
 from crlkit.core.cells import place
 from crlkit.core.columns import label
 from crlkit.core.errors import CrlkitError
-from crlkit.core.tables import TABLE_SUFFIXES, read_table, split_key
+from crlkit.core.tables import TABLE_SUFFIXES, read_table
 from crlkit.data.images import SUFFIXES, find_files
 from crlkit.data.label_tables import LABEL_OPTIONS, listing_of
 from crlkit.data.readers.base import Listing, Reader
@@ -43,10 +43,10 @@ class LabelTable(Reader):
         return [table.attrs["source"] for table, _ in self.tables]
 
     def read(self) -> Listing:
+        listing = listing_of(self.labels, self.options, self.rows)
         repeated = self.rows[self.rows["file"].duplicated(keep=False)]
         for file, places in repeated.groupby("file")["_place"]:
             raise CrlkitError(f"{file} is named twice: {places.iloc[0]} and {places.iloc[1]}. Keep one row.")
-        listing = listing_of(self.labels, self.options, self.rows)
         return replace(listing, notes=listing.notes + self.unlisted_note())
 
     def unlisted(self) -> list[str]:
@@ -114,7 +114,7 @@ class LabelTable(Reader):
 
     @cached_property
     def rows(self) -> pd.DataFrame:
-        """For each row of the tables, the file that it names, where the row stands, and its split if known."""
+        """For each row of the tables: the file that it names, its place, and its split if known."""
         parts = []
         for table, column in self.tables:
             source = Path(table.attrs["source"])
@@ -135,7 +135,7 @@ class LabelTable(Reader):
 
     @cached_property
     def _by_name(self) -> dict[str, list[str]]:
-        """Files by their base name, with and without the suffix, and by the number that a spreadsheet leaves."""
+        """Files by base name, with and without the suffix, and without the zeros that a spreadsheet drops."""
         files = defaultdict(list)
         for file in self.media:
             base = _plain(file).rpartition("/")[2]
@@ -172,7 +172,7 @@ class LabelTable(Reader):
     def _resolved(self, table: pd.DataFrame, column: str) -> list[str]:
         """Each cell as a path relative to the source's folder."""
         folder, present = self.source.folder, set(self.media)
-        home = Path(os.path.relpath(split_key(table.attrs["source"])[0].parent.resolve(), folder)).as_posix()
+        home = Path(os.path.relpath(Path(table.attrs["source"]).parent.resolve(), folder)).as_posix()
         splits = next((table[name].map(label).str.lower() for name in table if name.lower() == "split"), None)
         if splits is None:
             splits = pd.Series(Path(table.attrs["source"]).stem.lower(), table.index)

@@ -1,4 +1,4 @@
-"""An .npz of observations and factors, a folder with one for each split, or an .npy with a table of labels."""
+"""An .npz of observations and factors, a folder with one for each split, or an .npy with --labels."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -104,8 +104,8 @@ def _observations(path: Path) -> Stack:
     pictures = [stack for stack in others if len(stack.shape) > 2]
     if len(pictures) != 1:
         raise CrlkitError(
-            f"Cannot tell which array of {path} holds the observations: it has {', '.join(keys.values()) or 'none'}. "
-            "Save them as `images` or `observations`, and the labels as `factors`."
+            f"Cannot tell which array of {path} holds the observations: it has "
+            f"{', '.join(keys.values()) or 'none'}. Save them as `observations`, and the labels as `factors`."
         )
     return pictures[0]
 
@@ -142,6 +142,7 @@ def _graph(path: Path, key: str, names: list[str]) -> Graph:
         return Graph.parse(", ".join(graph.ravel()), names)
     if graph.shape != (len(names),) * 2 or graph.dtype.kind not in "biuf":
         raise CrlkitError(
-            f'{path}:{key} must be text such as "a->b, a->c", or a {len(names)}×{len(names)} matrix whose rows are causes.'
+            f'{path}:{key} must be text such as "a->b, a->c", or a {len(names)}×{len(names)} matrix '
+            "whose rows are causes."
         )
     return Graph.of(names, [(names[parent], names[child]) for parent, child in np.argwhere(graph)])

@@ -57,8 +57,9 @@ class ShardReader(Reader):
             with _opened(path) as shard:
                 if not set(self.columns) <= set(shard.schema_arrow.names):
                     raise CrlkitError(
-                        f"{path.name} has the columns {', '.join(shard.schema_arrow.names)}, but {self.title} have "
-                        f"{', '.join(self.columns)}. Export the data as files with a table of labels."
+                        f"{path.name} has the columns {', '.join(shard.schema_arrow.names)}, but "
+                        f"{self.title} have {', '.join(self.columns)}. Export the data as files with a "
+                        "table of labels."
                     )
                 counts[path] = shard.metadata.num_rows
         return counts
@@ -68,8 +69,8 @@ class ShardReader(Reader):
         if not match or len(self.shards) >= int(match[2]):
             return ()
         return (
-            f"Only {len(self.shards)} of {int(match[2])} shards are here. They are sorted by factor, so this is a "
-            "biased sample: fetch them all and use --samples.",
+            f"Only {len(self.shards)} of {int(match[2])} shards are here. They are sorted by factor, so "
+            "this is a biased sample: fetch them all and use --samples.",
         )
 
     def records(
@@ -118,7 +119,7 @@ def parse_metavalue(text: Any, place: str) -> dict[str, Any]:
 @contextmanager
 def _opened(path: Path) -> Iterator[pq.ParquetFile]:
     try:
-        # A buffer makes Arrow read page by page. Otherwise it holds a row group, which may be the whole shard.
+        # A buffer makes Arrow read page by page. Otherwise it holds a row group, up to a whole shard.
         with pq.ParquetFile(path, buffer_size=READ_BUFFER, pre_buffer=False) as shard:
             yield shard
     except (pa.ArrowException, OSError) as error:

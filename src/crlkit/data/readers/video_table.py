@@ -54,7 +54,7 @@ class VideoTable(LabelTable):
         return next((free[name] for name in ROLES[role] if name in free), None)
 
     def _frames(self, clip: np.ndarray) -> np.ndarray:
-        """Each row's frame: by the column `frame` (from 0 or 1), else in the order of `time`, else of the rows."""
+        """Each row's frame: by the column `frame` (from 0 or 1), else in the order of `time` or the rows."""
         column = self._column("time")
         order = pd.Series(to_numbers(self.labels, column) if column else np.arange(len(clip)))
         frames = order.groupby(clip).rank(method="first").fillna(0).to_numpy(np.int64) - 1
@@ -64,7 +64,8 @@ class VideoTable(LabelTable):
         if wrong.any():
             row = int(order.fillna(-1)[wrong].idxmin())
             raise CrlkitError(
-                f"{place(self.labels, self.labels.index[row], column)}: the frames of {self.rows['file'][row]} skip or "
-                "repeat here. Give one row for each frame; a cell whose value is unknown may be empty."
+                f"{place(self.labels, self.labels.index[row], column)}: the frames of "
+                f"{self.rows['file'][row]} skip or repeat here. Give one row for each frame; a cell whose "
+                "value is unknown may be empty."
             )
         return frames

@@ -1,0 +1,181 @@
+"""Import speed against bare Pillow and PyAV on all cores, the time of a second load, and peak memory.
+
+    python benchmarks/importing.py [small photos renders shards videos memory] [--repeats N]
+
+The bare programs only decode and resize, in the faster of a thread pool and a forked process pool. crlkit's
+time also covers reading the labels, checking the pictures and writing the store.
+"""
+
+import argparse
+import io
+import json
+import multiprocessing
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from multiprocessing.pool import ThreadPool
+from pathlib import Path
+
+import av
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from PIL import Image
+
+from crlkit import load_data
+from crlkit.core.progress import quiet
+
+PEAK_MEMORY = """
+import re, sys, crlkit
+crlkit.load_data(sys.argv[1])
+print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+"""
+
+
+def picture(seed, size, grain=2):
+    """Smooth colours with a little grain, which compress about as a render does."""
+    rng = np.random.default_rng(seed)
+    smooth = Image.fromarray(rng.integers(250, size=(4, 4, 3), dtype=np.uint8)).resize(size)
+    return Image.fromarray(
+        np.asarray(smooth) // 8 * 7 + rng.integers(grain, size=(*size[::-1], 1), dtype=np.uint8)
+    )
+
+
+def encoded(image, form, **settings):
+    content = io.BytesIO()
+    image.save(content, form, **settings)
+    return content.getvalue()
+
+
+def with_labels(folder, contents, count, suffix):
+    paths = [folder / f"{row}.{suffix}" for row in range(count)]
+    for row, path in enumerate(paths):
+        path.write_bytes(contents[row % len(contents)])
+    pd.DataFrame({"file": [path.name for path in paths], "a": range(count)}).to_csv(
+        folder / "labels.csv", index=False
+    )
+    return paths
+
+
+def write_shards(folder, contents, rows, shards):
+    """One row group in each shard, the worst case for memory. A suffix keeps Parquet from merging equal rows."""
+    images = [{"bytes": contents[row % len(contents)] + bytes(row), "path": None} for row in range(rows)]
+    labels = [json.dumps({"h": row}) for row in range(rows)]
+    paths = [folder / f"spring-{index:05d}-of-{shards:05d}.parquet" for index in range(shards)]
+    pq.write_table(pa.table({"image": images, "metavalue": labels}), paths[0], compression="none")
+    for path in paths[1:]:
+        path.hardlink_to(paths[0])
+    return [image["bytes"] for image in images] * shards
+
+
+def clip(frames, side):
+    content, scenery = io.BytesIO(), picture(0, (2 * side, side), grain=8)
+    with av.open(content, "w", "mp4") as container:
+        stream = container.add_stream("libx264", 30, options={"preset": "veryfast"})
+        stream.width = stream.height = side
+        for frame in range(frames):
+            left = frame % side
+            container.mux(stream.encode(av.VideoFrame.from_image(scenery.crop((left, 0, left + side, side)))))
+        container.mux(stream.encode())
+    return content.getvalue()
+
+
+def bare_picture(source):
+    image = Image.open(io.BytesIO(source) if isinstance(source, bytes) else source).convert("RGB")
+    scale = min(1, 128 / max(image.size))
+    size = (round(image.width * scale), round(image.height * scale))
+    return np.asarray(image.resize(size, Image.Resampling.BICUBIC, reducing_gap=3)).size
+
+
+def bare_video(path):
+    reformatter = av.video.reformatter.VideoReformatter()
+    with av.open(path) as container:
+        container.streams.video[0].thread_count = 1
+        for frame in container.decode(video=0):
+            reformatter.reformat(frame, 128, 128, "rgb24", interpolation="AREA", threads=1).to_ndarray()
+
+
+def pictures(size, form, count):
+    def write(folder):
+        contents = [encoded(picture(seed, size, 1 if size[0] < 200 else 2), form) for seed in range(4)]
+        return bare_picture, with_labels(folder, contents, count, form.lower())
+
+    return write
+
+
+CASES = {
+    "small": pictures((96, 96), "PNG", 7000),
+    "photos": pictures((1600, 1200), "JPEG", 300),
+    "renders": pictures((800, 600), "PNG", 400),
+    "shards": lambda folder: (
+        bare_picture,
+        write_shards(folder, [encoded(picture(0, (800, 600)), "PNG")], 100, 4),
+    ),
+    "videos": lambda folder: (bare_video, with_labels(folder, [clip(180, 512)], 24, "mp4")),
+}
+
+
+def seconds(work):
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def bare_seconds(kind, decode, items):
+    # Forked workers inherit the items, so no bytes are sent to them.
+    global WORK
+    WORK = decode, items
+    with kind(len(os.sched_getaffinity(0))) as pool:
+        return seconds(lambda: pool.map(work_on, range(len(items))))
+
+
+def work_on(position):
+    WORK[0](WORK[1][position])
+
+
+def speed(name, home, repeats):
+    (folder := home / "data").mkdir()
+    decode, items = CASES[name](folder)
+    bare, cold = [], []
+    for repeat in range(repeats):
+        bare += [
+            bare_seconds(kind, decode, items)
+            for kind in (ThreadPool, multiprocessing.get_context("fork").Pool)
+        ]
+        os.environ["CRLKIT_CACHE"] = str(home / f"cache{repeat}")
+        cold.append(seconds(lambda: load_data(folder)))
+    warm, rows = seconds(lambda: load_data(folder)), len(load_data(folder))
+    print(
+        f"{name:8} bare {rows / min(bare):6,.0f}/s  crlkit {rows / min(cold):6,.0f}/s  "
+        f"ratio {min(bare) / min(cold):.2f}  second load {warm:.2f} s"
+    )
+
+
+def memory(home):
+    def peak(folder):
+        environment = os.environ | {"CRLKIT_CACHE": str(home / "cache")}
+        command = [sys.executable, "-c", PEAK_MEMORY, folder]
+        return int(subprocess.run(command, env=environment, capture_output=True, check=True).stdout) / 1e6
+
+    content = encoded(picture(0, (800, 600)), "PNG", compress_level=0)
+    for shards in (1, 4):
+        (folder := home / f"shards{shards}").mkdir()
+        write_shards(folder, [content], 10**9 // len(content), shards)
+        print(f"memory   {shards} shards of 1 GB: {peak(folder):.2f} GB")
+    for frames in (1000, 8000):
+        (folder := home / f"frames{frames}").mkdir()
+        (folder / "clip.mp4").write_bytes(clip(frames, 128))
+        print(f"memory   a video of {frames} frames: {peak(folder):.2f} GB")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", default=[*CASES, "memory"])
+    parser.add_argument("--repeats", type=int, default=3)
+    arguments = parser.parse_args()
+    for case in arguments.cases:
+        with tempfile.TemporaryDirectory() as scratch, quiet():
+            memory(Path(scratch)) if case == "memory" else speed(case, Path(scratch), arguments.repeats)
