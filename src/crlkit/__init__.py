@@ -13,8 +13,12 @@ if TYPE_CHECKING:
     from crlkit.data.generation import generate as generate
     from crlkit.data.loading import load_data as load_data
     from crlkit.evaluation.evaluate import evaluate as evaluate
+    from crlkit.evaluation.inspection import inspect as inspect
     from crlkit.methods.base import Method as Method
     from crlkit.methods.base import MethodSettings as MethodSettings
+    from crlkit.metrics.base import Estimate as Estimate
+    from crlkit.metrics.base import Metric as Metric
+    from crlkit.metrics.results import Scores as Scores
     from crlkit.metrics.scoring import score as score
     from crlkit.pipeline import train as train
     from crlkit.scenes.base import Scene as Scene
@@ -27,6 +31,9 @@ if TYPE_CHECKING:
 _HOMES = {
     "CrlkitError": "core.errors",
     "Dataset": "data.dataset",
+    "Estimate": "metrics.base",
+    "Metric": "metrics.base",
+    "Scores": "metrics.results",
     "Graph": "core.graph",
     "Intervention": "scm.model",
     "Mechanism": "scm.model",
@@ -38,6 +45,7 @@ _HOMES = {
     "Variable": "core.variables",
     "evaluate": "evaluation.evaluate",
     "generate": "data.generation",
+    "inspect": "evaluation.inspection",
     "load_data": "data.loading",
     "load_plugin": "core.discovery",
     "load_run": "training.run",

@@ -24,17 +24,28 @@ COMMANDS = {
 }
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
-    app = App(
-        name="crlkit",
-        help="Learn causal variables from images and video, score any encoder, and draw counterfactuals.",
+def new_app(name: str, summary: str | None = None) -> App:
+    return App(
+        name=name,
+        help=summary,
         help_format="plaintext",
-        default_parameter=Parameter(negative=(), allow_leading_hyphen=False),
+        default_parameter=Parameter(negative=(), show_default=lambda value: str(value) if value else None),
         result_action="return_value",
+    )
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    app = new_app(
+        "crlkit", "Learn causal variables from images and video, score any encoder, and draw counterfactuals."
     )
     for position, (name, summary) in enumerate(COMMANDS.items()):
         app.command(f"crlkit.cli.{name}:command", name=name, help=summary, sort_key=position)
     try:
+        if arguments[:1] == ["train"]:
+            from crlkit.cli.train import app_for
+
+            app, arguments = app_for(arguments[1:]), arguments[1:]
         app(arguments, exit_on_error=False, print_error=False)
     except CrlkitError as error:
         _fail(str(error))

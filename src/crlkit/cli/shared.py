@@ -2,12 +2,15 @@
 
 import json
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 from rich.console import Console
 
 from crlkit.core.discovery import load_plugin
+from crlkit.core.errors import CrlkitError
+from crlkit.core.settings import Settings
 from crlkit.data.options import DataOptions
 
 DataFlags = Annotated[DataOptions | None, Parameter(name="*", group="Data")]
@@ -20,9 +23,16 @@ PluginFlag = Annotated[tuple[str, ...], Parameter(help="Import this module, whos
 output = Console(markup=False, highlight=False, emoji=False)
 
 
-def given(options: DataOptions | None) -> dict[str, Any]:
-    """The data flags that the user set, as keywords for `load_data`."""
-    return options.model_dump(exclude_defaults=True) if options else {}
+def given(flags: Settings | None) -> dict[str, Any]:
+    """The flags that the user set, as keywords."""
+    return flags.model_dump(exclude_unset=True) if flags else {}
+
+
+def refuse_to_replace(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:
+    read = {Path(path).resolve() for path in inputs if path}
+    for path in outputs:
+        if path and path.resolve() in read:
+            raise CrlkitError(f"Writing {path} would replace an input. Use another --out.")
 
 
 def load_plugins(modules: Iterable[str]) -> None:

@@ -81,6 +81,14 @@ class Graph:
             cycle = " -> ".join(error.args[1])
             raise CrlkitError(f"The graph has a cycle: {cycle}. Remove one of these edges.") from None
 
+    @cached_property
+    def depths(self) -> dict[str, int]:
+        """The length of the longest chain of causes above each variable."""
+        depths: dict[str, int] = {}
+        for name in self.order:
+            depths[name] = max((depths[parent] + 1 for parent in self.parents(name)), default=0)
+        return depths
+
     def parents(self, name: str) -> tuple[str, ...]:
         """Causes within the same frame."""
         return tuple(edge.parent for edge in self.edges if edge.child == name and not edge.lag)

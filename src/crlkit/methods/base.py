@@ -1,5 +1,6 @@
 """What every method provides, and all that it is allowed to see."""
 
+import copy
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -67,6 +68,8 @@ class MethodSettings(Settings):
     """Rows in a step, or groups of rows for a method that takes views, pairs or clips."""
     learning_rate: float = Field(2e-3, gt=0)
     """The peak rate of Adam."""
+    optimizer: Literal["adam", "muon"] = "adam"
+    """With `muon`, hidden weight matrices get orthogonalised updates, and all else Adam's."""
     adam_betas: Annotated[tuple[float, float], CommaSeparated] = (0.9, 0.99)
     """Adam's two decay rates."""
     schedule: Literal["warmup-decay", "constant"] = "warmup-decay"
@@ -81,6 +84,13 @@ class MethodSettings(Settings):
     """A pretrained encoder from the Hugging Face hub or a folder, or your own network as module:name."""
     freeze_backbone: bool = False
     """Keep the backbone's weights, and compute its features once."""
+
+
+def redefault(name: str, value: Any) -> Any:
+    """One of the loop's settings with another default, keeping its limits and its help."""
+    field = copy.copy(MethodSettings.model_fields[name])
+    field.default = value
+    return field
 
 
 class Method(nn.Module):

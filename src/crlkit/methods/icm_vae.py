@@ -18,7 +18,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from crlkit.core.errors import CrlkitError
-from crlkit.methods.base import Batch, Method, MethodSettings, Task, TrainingRows
+from crlkit.methods.base import Batch, Method, MethodSettings, Task, TrainingRows, redefault
 from crlkit.nn import published
 from crlkit.nn.decoders import Decoder, PatchDecoder, build_decoder
 from crlkit.nn.encoders import build_encoder
@@ -33,10 +33,15 @@ DETERMINED_BELOW = 0.05
 
 
 class IcmVaeSettings(MethodSettings):
+    batch_size: int = redefault("batch_size", 32)
+    optimizer: Literal["adam", "muon"] = redefault("optimizer", "muon")
+    tolerance: float = redefault("tolerance", 0.05)
     variable_dim: int = Field(1, ge=1, le=64)
     """Codes for each continuous variable."""
     style_dim: int = Field(4, ge=0, le=512)
     """Free codes for what the labels do not describe."""
+    style_cost: float = Field(8.0, ge=0)
+    """The weight of the style codes' KL term. Above 1, a labelled code is the cheaper way to say a thing."""
     beta: float = Field(1.0, ge=0)
     """The final weight of everything but reconstruction."""
     anneal: float = Field(0.1, ge=0, le=1)
@@ -62,6 +67,7 @@ _PAPER = {
     "anneal": 1.0,
     "anchor": 0.0,
     "prior_deviation": 0.1,
+    "optimizer": "adam",
     "learning_rate": 1e-3,
     "adam_betas": (0.9, 0.999),
     "schedule": "constant",
@@ -84,7 +90,8 @@ class IcmVae(Method):
     settings: IcmVaeSettings
     decoder: Decoder
     noise_bank: Tensor
-    has_parts: Tensor
+    determined: Tensor
+    """Whether each causal code was found to be a function of its parents."""
 
     def __init__(self, task: Task, settings: IcmVaeSettings) -> None:
         super().__init__(task, settings)
@@ -115,7 +122,7 @@ class IcmVae(Method):
             self.graph, self.codec, width if is_published else 16, activation, copies=2
         )
         self.register_buffer("noise_bank", torch.zeros(SURVEY_ROWS, size))
-        self.register_buffer("has_parts", torch.tensor(False))
+        self.register_buffer("determined", torch.zeros(self.causal, dtype=torch.bool))
 
     def prepare(self, training: TrainingRows) -> None:
         self.codec.fit(*training.labels())
@@ -146,7 +153,7 @@ class IcmVae(Method):
         terms["anchor"] = (
             settings.anchor * known * 0.5 * ((centre - labels) / settings.prior_deviation).square()
         )
-        terms["style"] = posterior.divergence()[:, self.causal :]
+        terms["style"] = settings.style_cost * posterior.divergence()[:, self.causal :]
         beta = settings.beta * (progress / settings.anneal).clamp(max=1) if settings.anneal else settings.beta
         weight = beta / len(codes)
         reconstruction = self.decoder.error(codes, batch.observations)
@@ -155,41 +162,41 @@ class IcmVae(Method):
         }
 
     def revise(self, training: TrainingRows, progress: float) -> None:
-        """Split the decoder into parts, once, when codes and mechanisms have taken shape."""
+        """Split the decoder into parts whenever early training finds more variables to be determined."""
         decoder = self.decoder
-        if (
-            not (self.settings.decoder_parts and isinstance(decoder, PatchDecoder))
-            or self.has_parts
-            or progress < 0.35
-        ):
+        if not (self.settings.decoder_parts and isinstance(decoder, PatchDecoder) and 0.1 < progress < 0.7):
             return
-        self.has_parts.fill_(True)
-        # A random projection keeps the distances between patches at a fraction of their size.
-        projection = torch.randn(decoder.patch**2 * decoder.channels, 16, device=self.has_parts.device)
-        surveyed = [
-            (
-                self.encode(batch.observations),
-                decoder.patches(batch.observations) @ projection,
-            )
-            for batch in training.batches(64, SURVEY_ROWS)
-        ]
-        codes, patches = (
-            torch.cat([pair[0] for pair in surveyed]),
-            torch.cat([pair[1] for pair in surveyed], 1),
-        )
-        causal = codes[:, : self.causal]
+        causal = torch.cat([self._best_codes(batch) for batch in training.batches(64, 384)])[:, : self.causal]
         unexplained = (causal - self.flow.conditionals(causal)[1]).var(0) / causal.var(0)
-        determined = {
-            variable.name
-            for variable, block in zip(self.task.variables, self.codec.blocks, strict=True)
-            if variable.kind != "categorical" and unexplained[block].mean() < DETERMINED_BELOW
-        }
-        if determined:
-            owners = [self.graph.names[index] for index in self.codec.owner] + [
-                None
-            ] * self.settings.style_dim
-            patches = patches.transpose(0, 1).contiguous()
-            decoder.restrict(*choose_parts(self.graph, determined, codes, owners, patches, decoder.MAX_PARTS))
+        determined = torch.stack(
+            [unexplained[block].mean() < DETERMINED_BELOW for block in self.codec.blocks]
+        )
+        determined = (determined[self.codec.owner] & ~self.codec.is_category) | self.determined
+        if determined.equal(self.determined):
+            return
+        self.determined.copy_(determined)
+        # A random projection keeps the distances between patches at a fraction of their size.
+        projection = torch.randn(decoder.patch**2 * decoder.channels, 16, device=causal.device)
+        batches = training.batches(64, SURVEY_ROWS)
+        surveyed = [
+            (self._best_codes(b), (decoder.patches(b.observations) @ projection).transpose(0, 1))
+            for b in batches
+        ]
+        codes, patches = map(torch.cat, zip(*surveyed, strict=True))
+        # Without its noise, a determined variable competes on equal terms even if its labels are coarse.
+        causal = codes[:, : self.causal]
+        causal.copy_(self.flow(torch.zeros_like(causal), ~determined, causal))
+        owners = [self.graph.names[index] for index in self.codec.owner]
+        names = {owner for owner, flag in zip(owners, determined, strict=True) if flag}
+        decoder.restrict(*choose_parts(self.graph, names, codes, owners, patches, decoder.MAX_PARTS))
+
+    def _best_codes(self, batch: Batch) -> Tensor:
+        """The encoder's codes, which are rough early on, with the labels in their place where known."""
+        assert batch.labels is not None and batch.known is not None
+        causal, style = self.encode(batch.observations).tensor_split([self.causal], 1)
+        return torch.cat(
+            [torch.where(batch.known[:, self.codec.owner], self.codec(batch.labels), causal), style], 1
+        )
 
     def finish(self, training: TrainingRows) -> None:
         codes = torch.cat([self.encode(batch.observations) for batch in training.batches(64, SURVEY_ROWS)])

@@ -1,7 +1,6 @@
 """Mechanisms over blocks of codes: networks of each variable's parents, and the structural causal flow."""
 
 from collections.abc import Callable
-
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -87,9 +86,7 @@ class CausalFlow(nn.Module):
         self.spline = (
             ParentNetworks(graph, codec, width, activation, 1, 3 * SPLINE_BINS - 1) if spline else None
         )
-        depths: dict[str, int] = {}
-        for name in graph.order:
-            depths[name] = max((depths[parent] + 1 for parent in graph.parents(name)), default=0)
+        depths = graph.depths
         self.levels = max(depths.values()) + 1
         self.register_buffer(
             "depth", torch.tensor([depths[name] for name in graph.names])[codec.owner], False

@@ -61,7 +61,7 @@ class ObservationScale(nn.Module):
 
 
 @functools.cache
-def _has_bfloat16(device_type: str) -> bool:
+def has_bfloat16(device_type: str) -> bool:
     if device_type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device_type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
@@ -72,4 +72,4 @@ def mixed_precision(module: nn.Module, device: torch.device) -> AbstractContextM
 
     Only those layers use it: codes, flows and densities need more than its three digits.
     """
-    return torch.autocast(device.type, torch.bfloat16, enabled=module.training and _has_bfloat16(device.type))
+    return torch.autocast(device.type, torch.bfloat16, enabled=module.training and has_bfloat16(device.type))

@@ -16,8 +16,8 @@ from torch import Tensor
 from crlkit.core.graph import Graph
 
 MAX_CANDIDATES = 128
-FEWER_VARIABLES_SLACK = 1.3
-"""A smaller set is preferred unless its error is this many times the best."""
+SLACK = 0.08
+"""Errors that differ by less than this share of what a patch's best set explains count as equal."""
 FINAL_EFFECT_DISCOUNT = 0.6
 """Among sets of one size, an effect without children is preferred: it has no other way to show."""
 
@@ -26,13 +26,13 @@ def choose_parts(
     graph: Graph,
     determined: set[str],
     codes: Tensor,
-    owners: Sequence[str | None],
+    owners: Sequence[str],
     patches: Tensor,
     limit: int,
 ) -> tuple[Tensor, Tensor]:
     """The masks of at most `limit` parts, (parts, codes), and the part of each patch.
 
-    `determined` are the variables that are functions of their parents, `owners` names each code's variable,
+    `determined` are the variables that are functions of their parents, `owners` names each causal code's variable,
     and `patches` is (rows, patches, features).
     """
     tangled = [name for name in graph.order if name in determined or graph.descendants(name) & determined]
@@ -42,28 +42,31 @@ def choose_parts(
         return bool(np.linalg.matrix_rank(np.array([influence[name] for name in names])) == len(names))
 
     def completed(names: tuple[str, ...]) -> frozenset[str]:
-        # Causes come first, so an effect is seen only where it was chosen.
-        for name in sorted(tangled, key=lambda name: name in determined):
+        # Like goes with like: causes are completed by causes, and effects by effects.
+        has_effect = not determined.isdisjoint(names)
+        for name in sorted(tangled, key=lambda name: (name in determined) != has_effect):
             names = (*names, name) if name not in names and is_free((*names, name)) else names
         return frozenset(names)
 
     def mask(names: Sequence[str] | frozenset[str]) -> Tensor:
-        return torch.tensor([owner in names or owner not in tangled for owner in owners], device=codes.device)
+        causal = [owner in names or owner not in tangled for owner in owners]
+        return torch.tensor(causal + [True] * (codes.shape[1] - len(owners)), device=codes.device)
 
     causes = tuple(name for name in tangled if name not in determined)
     candidates = [causes, *(names for names in _subsets(tangled, len(causes)) if is_free(names))]
     errors = torch.stack([_neighbour_error(codes[:, mask(names)], patches) for names in candidates]).cpu()
     sizes = torch.tensor([len(names) for names in candidates])[:, None]
     final_effects = torch.tensor([sum(not graph.children(name) for name in names) for names in candidates])
-    adequate = errors <= FEWER_VARIABLES_SLACK * errors.min(0).values
-    smallest = torch.where(adequate, sizes, len(tangled)).min(0).values
+    best, unexplained = errors.min(0).values, 2 * len(patches) * patches.var(0).sum(1).cpu()
+    excess = (errors - best) / (unexplained - best).clamp(1e-12)
+    smallest = torch.where(excess <= SLACK, sizes, len(tangled)).min(0).values
     costs = torch.where(
-        sizes == smallest, errors * FINAL_EFFECT_DISCOUNT ** final_effects[:, None], torch.inf
+        sizes == smallest, (excess + SLACK) * FINAL_EFFECT_DISCOUNT ** final_effects[:, None], torch.inf
     )
-    # Where no set does much better than another, the patch shows none of these variables.
-    informative = errors.max(0).values > FEWER_VARIABLES_SLACK * errors.min(0).values
+    # Where every set does equally well, or none explains anything, the patch shows none of these variables.
+    informative = (excess.max(0).values > SLACK) & (best < 0.8 * unexplained)
     completions = [completed(names) for names in candidates]
-    chosen = [completions[best] for best in torch.where(informative, costs.argmin(0), 0)]
+    chosen = [completions[index] for index in torch.where(informative, costs.argmin(0), 0)]
     parts = [names for names, _ in Counter(chosen).most_common(limit)]
     part = [parts.index(names) if names in parts else 0 for names in chosen]
     return torch.stack([mask(names) for names in parts]), torch.tensor(part)

@@ -1,6 +1,7 @@
 """Weights and checkpoints, as safetensors."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import safetensors
 import safetensors.torch
 import torch
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from crlkit.core.errors import CrlkitError
 from crlkit.core.files import replacing
@@ -31,28 +33,33 @@ def read_tensors(path: Path, remedy: str) -> tuple[dict[str, Tensor], dict[str, 
         raise CrlkitError(f"{path} is damaged ({error}). {remedy}") from None
 
 
-def save_checkpoint(
-    path: Path, model: nn.Module, optimizer: torch.optim.Optimizer, notes: dict[str, Any]
-) -> None:
+def save_checkpoint(path: Path, model: nn.Module, optimizers: list[Optimizer], notes: dict[str, Any]) -> None:
     tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
-    for index, state in optimizer.state_dict()["state"].items():
-        tensors |= {f"optimizer/{index}/{name}": tensor for name, tensor in state.items()}
+    for name, _, state in _states(model, optimizers):
+        tensors |= {f"optimizer/{name}/{key}": tensor for key, tensor in state.items()}
     write_tensors(path, tensors, notes)
 
 
-def load_checkpoint(path: Path, model: nn.Module, optimizer: torch.optim.Optimizer) -> dict[str, Any]:
+def load_checkpoint(path: Path, model: nn.Module, optimizers: list[Optimizer]) -> dict[str, Any]:
     tensors, notes = read_tensors(path, "Delete it, and the run starts again from its first step.")
-    model.load_state_dict(
-        {key.removeprefix("model/"): t for key, t in tensors.items() if key.startswith("model/")}
-    )
-    parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
-    for key, tensor in tensors.items():
-        if key.startswith("optimizer/"):
-            _, index, name = key.split("/")
-            parameter = parameters[int(index)]
+    model.load_state_dict(under(tensors, "model/"))
+    for name, parameter, state in _states(model, optimizers):
+        for key, tensor in under(tensors, f"optimizer/{name}/").items():
             # Fused Adam needs its moments laid out in memory as the parameter is.
-            restored = (
-                tensor.to(parameter.device) if name == "step" else torch.empty_like(parameter).copy_(tensor)
+            state[key] = (
+                tensor.to(parameter.device) if key == "step" else torch.empty_like(parameter).copy_(tensor)
             )
-            optimizer.state[parameter][name] = restored
     return notes
+
+
+def under(tensors: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    return {key.removeprefix(prefix): tensor for key, tensor in tensors.items() if key.startswith(prefix)}
+
+
+def _states(model: nn.Module, optimizers: list[Optimizer]) -> Iterator[tuple[str, Tensor, dict[str, Tensor]]]:
+    names = {parameter: name for name, parameter in model.named_parameters()}
+    for optimizer in optimizers:
+        for group in optimizer.param_groups:
+            yield from (
+                (names[parameter], parameter, optimizer.state[parameter]) for parameter in group["params"]
+            )

@@ -16,16 +16,14 @@ from torch import Tensor, nn
 from crlkit.core.errors import CrlkitError
 from crlkit.core.progress import progress, say
 from crlkit.methods.base import Batch, Method
-from crlkit.nn.encoders import BackboneEncoder
 from crlkit.training.batches import Batches
 from crlkit.training.checkpoint import load_checkpoint, save_checkpoint
+from crlkit.training.optimizers import build_optimizers
 from crlkit.training.schedule import Record, Schedule
 
 CHECKPOINT_SECONDS = 4.0
 VALIDATION_BATCHES = 6
 SCALE_BATCHES = 32
-BACKBONE_RATE = 0.05
-"""A pretrained backbone learns at this share of the learning rate, to keep what it knows."""
 
 
 @contextmanager
@@ -47,16 +45,16 @@ class Trainer:
         self.settings = method.settings
         self.schedule = Schedule(self.settings, self.settings.steps)
         self.history: list[Record] = []
-        self.optimizer = torch.optim.Adam(
-            _parameter_groups(method), self.settings.learning_rate, betas=self.settings.adam_betas, fused=True
-        )
-        self.rates = [group["lr"] for group in self.optimizer.param_groups]
+        self.optimizers = build_optimizers(method)
+        self.rates = [
+            (group, group["lr"]) for optimizer in self.optimizers for group in optimizer.param_groups
+        ]
 
     def fit(self, checkpoint: Path) -> list[Record]:
         """Train from the checkpoint, if there is one, to the end. Returns the history."""
         _keep_freed_memory()
         if checkpoint.exists():
-            notes = load_checkpoint(checkpoint, self.method, self.optimizer)
+            notes = load_checkpoint(checkpoint, self.method, self.optimizers)
             self.history, self.schedule.end = notes["history"], notes["end"]
             say(f"Resuming from step {self.history[-1]['step']:,.0f}")
         else:
@@ -94,16 +92,18 @@ class Trainer:
         place = self.fabric.global_rank, self.fabric.world_size
         batches = self.training.for_steps(steps, self.settings.batch_size, self.seed, *place)
         for step, share, batch in zip(steps, shares, batches, strict=True):
-            for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
+            for group, rate in self.rates:
                 group["lr"] = rate * self.schedule.rate_factor(step)
             terms = self.method.loss(batch, share)
-            self.optimizer.zero_grad()
+            for optimizer in self.optimizers:
+                optimizer.zero_grad()
             torch.stack(list(terms.values())).sum().backward()
             if self.fabric.world_size > 1:
                 self._share([p.grad for p in self.method.parameters() if p.grad is not None])
             if self.settings.clip_gradients:
                 nn.utils.clip_grad_norm_(self.method.parameters(), self.settings.clip_gradients, foreach=True)
-            self.optimizer.step()
+            for optimizer in self.optimizers:
+                optimizer.step()
             yield {name: term.detach() for name, term in terms.items()}
 
     def _share(self, tensors: list[Tensor]) -> None:
@@ -150,19 +150,7 @@ class Trainer:
     def _save(self, checkpoint: Path) -> None:
         if self.fabric.is_global_zero:
             notes = {"history": self.history, "end": self.schedule.end}
-            save_checkpoint(checkpoint, self.method, self.optimizer, notes)
-
-
-def _parameter_groups(method: Method) -> list[dict[str, object]]:
-    encoders = (module for module in method.modules() if isinstance(module, BackboneEncoder))
-    pretrained = dict.fromkeys(
-        p for encoder in encoders for p in encoder.backbone.parameters() if p.requires_grad
-    )
-    groups = [
-        g | {"params": [p for p in g["params"] if p not in pretrained]} for g in method.parameter_groups()
-    ]
-    slow = {"params": list(pretrained), "lr": BACKBONE_RATE * method.settings.learning_rate}
-    return [group for group in (*groups, slow) if group["params"]]
+            save_checkpoint(checkpoint, self.method, self.optimizers, notes)
 
 
 def _moments(batches: Iterable[Batch], axes: int) -> tuple[Tensor, Tensor]:

@@ -33,7 +33,7 @@ class Given:
         return result if self.tensor else result.numpy()
 
 
-def read_observations(source: Any, shape: tuple[int, ...]) -> Given:
+def read_observations(source: Any, shape: tuple[int, ...], white: float | None = None) -> Given:
     """A Dataset, paths, a folder, Pillow images, uint8 (…, height, width, channels), or floats in [0, 1]
     as (…, channels, height, width). Pictures are converted to `shape` as the training data was."""
     if isinstance(source, Dataset):
@@ -42,13 +42,13 @@ def read_observations(source: Any, shape: tuple[int, ...]) -> Given:
         stored = np.stack([_fitted(source.observations(row), shape) for row in range(len(source))])
         return Given(Dataset(source.description, source.table.reset_index(drop=True), stored))
     if isinstance(source, str | os.PathLike) and Path(source).is_dir():
-        source = [Path(source, file) for file in find_images(Path(source))]
+        source = find_images(Path(source))
     single = isinstance(source, str | os.PathLike | Image.Image)
     items = [source] if single else source
     if not len(items):
         raise CrlkitError("There are no observations in what was given.")
     if isinstance(items, list | tuple) and isinstance(items[0], str | os.PathLike | Image.Image):
-        return Given(_unlabelled(np.stack([_fitted(item, shape) for item in items])), single)
+        return Given(unlabelled(np.stack([_fitted(item, shape, white) for item in items])), single)
 
     tensor = isinstance(items, torch.Tensor) or isinstance(items[0], torch.Tensor)
     array = (torch.stack(list(items)) if tensor else torch.tensor(np.ascontiguousarray(items))).detach().cpu()
@@ -70,17 +70,17 @@ def read_observations(source: Any, shape: tuple[int, ...]) -> Given:
         )
     if stored.shape[1:] != (*shape[1:], shape[0]):
         stored = np.stack([_fitted(observation, shape) for observation in stored])
-    return Given(_unlabelled(stored), single, floats, tensor)
+    return Given(unlabelled(stored), single, floats, tensor)
 
 
-def _fitted(item: Any, shape: tuple[int, ...]) -> NDArray[Any]:
+def _fitted(item: Any, shape: tuple[int, ...], white: float | None = None) -> NDArray[Any]:
     if len(shape) == 1 or (isinstance(item, np.ndarray) and item.ndim == 1):
         found = f"observations shaped {item.shape}" if isinstance(item, np.ndarray) else "pictures"
         raise CrlkitError(f"The model takes observations shaped {shape}, but got {found}.")
     if isinstance(item, np.ndarray):
         item = Image.fromarray(item[..., 0] if item.ndim == 3 and item.shape[2] == 1 else item)
-    return read_image(item, shape=(shape[1], shape[2], shape[0]))
+    return read_image(item, shape=(shape[1], shape[2], shape[0]), white=white)
 
 
-def _unlabelled(stored: NDArray[Any]) -> Dataset:
+def unlabelled(stored: NDArray[Any]) -> Dataset:
     return Dataset(Description(()), pd.DataFrame(index=range(len(stored))), stored)

@@ -18,17 +18,19 @@ from crlkit.core.progress import say
 from crlkit.core.variables import Variable
 from crlkit.data.dataset import Dataset, Description
 from crlkit.data.loading import load_data
+from crlkit.data.splits import with_splits
 from crlkit.methods.base import Decodes, Intervenes, Method, Samples
 from crlkit.training.backbones import Backbone
 from crlkit.training.batches import to_inputs
-from crlkit.training.checkpoint import read_tensors
+from crlkit.training.checkpoint import read_tensors, under
 from crlkit.training.inference import choose_device, encode_dataset, row_slices, to_stored
 from crlkit.training.loop import seeded
-from crlkit.training.observations import read_observations
+from crlkit.training.observations import Given, read_observations
 from crlkit.training.specification import HISTORY, REPORT, SCORES, WEIGHTS, Specification
 
 Do = Mapping[str, Any]
 """For each variable to set, one value or one per observation, in the data's own units."""
+MAX_SAMPLES = 1_000_000
 UNCHANGED_BELOW = 0.05
 """A pixel whose neighbourhood the model changes by less than about this keeps the input's detail."""
 
@@ -78,17 +80,46 @@ class Run:
     def can_intervene(self) -> bool:
         return isinstance(self.method, Intervenes) and self._features is None
 
-    def training_data(self) -> Dataset:
-        """The data that the run was trained on, loaded again."""
+    def load_data(self, source: Any = None, **options: Any) -> Dataset:
+        """The data that the run was trained on, or other data read in the same way."""
         stored = self.specification.data
-        data = load_data(stored["source"], stored=True, **stored["options"])
-        if data.description.fingerprint != stored["fingerprint"]:
-            say("Warning: the data has changed since training, so its test rows may have been trained on.")
-        return data
+        if isinstance(source, Dataset):
+            return load_data(source, **options)
+        is_path = source is not None and Path(str(source)).exists()
+        if source is None or (str(Path(source).resolve()) if is_path else source) == stored["source"]:
+            if (
+                source is None
+                and Path(stored["source"]).is_absolute()
+                and not Path(stored["source"]).exists()
+            ):
+                raise CrlkitError(
+                    f"The run's data is no longer at {stored['source']}. Give its new place as DATA."
+                )
+            data = load_data(stored["source"], stored=source is None, **stored["options"] | options)
+            if not options and data.description.fingerprint != stored["fingerprint"]:
+                say(
+                    "Warning: the data has changed since training, so its test rows may have been trained on."
+                )
+            return data
+        remembered = {
+            key: value for key, value in stored["options"].items() if key not in ("labels", "graph")
+        }
+        sized = (
+            {"size": max(self.shape[1:]), "white": remembered.get("white")} if len(self.shape) == 3 else {}
+        )
+        try:
+            return load_data(source, stored=True, **sized | remembered | options)
+        except CrlkitError:
+            # What described the training labels need not fit this data, which may have none.
+            return load_data(source, **sized | options)
+
+    def read(self, observations: Any) -> Given:
+        """Observations in any accepted form, converted as the training data was."""
+        return read_observations(observations, self.shape, self.specification.data["options"].get("white"))
 
     def encode(self, observations: Any) -> NDArray[np.float32]:
         """(rows, codes), in the order of `code_names`."""
-        given = read_observations(observations, self.shape)
+        given = self.read(observations)
         codes = encode_dataset(self._encode, given.data, self.device, self.method.context_frames)
         return codes[0] if given.single else codes
 
@@ -96,16 +127,18 @@ class Run:
         self, observations: Any, do: Do | None = None, *, propagate: bool = True
     ) -> pd.DataFrame:
         """Each variable in the data's own units: as read from the observations, or after an intervention."""
-        codes = self._codes(read_observations(observations, self.shape).data)
-        return self.labels_of(self.intervened(codes, self.requested(do or {}, len(codes)), propagate))
+        codes = self.codes(observations)
+        return self.labels_of(
+            self.intervened(codes, self.requested(do, len(codes)), propagate) if do else codes
+        )
 
     def reconstruct(self, observations: Any) -> Any:
-        given = read_observations(observations, self.shape)
-        return given.in_same_form(self.decode(self._codes(given.data)))
+        given = self.read(observations)
+        return given.in_same_form(self.decode(self.codes(given.data)))
 
     def counterfactual(self, observations: Any, do: Do, *, propagate: bool = True) -> Any:
         """The observations as they would have been under `do`, in the form in which they were given."""
-        given = read_observations(observations, self.shape)
+        given = self.read(observations)
         values = self.requested(do, len(given.data))
         self.flag_extrapolation(values)
         return given.in_same_form(self.edit(given.data, values, propagate))
@@ -116,16 +149,26 @@ class Run:
 
     def sample(self, count: int, do: Do | None = None, *, seed: int = 0) -> Dataset:
         """New labelled observations from the learned causal model."""
+        codes = self.sample_codes(count, do, seed=seed)
+        table = pd.DataFrame(self.values_of(codes), columns=[f"factor/{v.name}" for v in self.variables])
+        table = with_splits(table.assign(file=table.index.astype(str), instance=table.index), seed)
+        return Dataset(Description(self.variables, self.method.task.graph), table, self.decode(codes))
+
+    # What follows works on codes and stored values, for callers that reuse them.
+
+    def codes(self, observations: Any) -> Tensor:
+        return torch.from_numpy(np.atleast_2d(self.encode(observations))).to(self.device)
+
+    def sample_codes(self, count: int, do: Do | None = None, *, seed: int = 0) -> Tensor:
+        if not 1 <= count <= MAX_SAMPLES or seed < 0:
+            raise CrlkitError(f"Ask for 1 to {MAX_SAMPLES:,} samples, with a seed of 0 or more.")
         values = self.requested(do or {}, count)
         if not isinstance(self.method, Samples):
             raise CrlkitError(f"{self.specification.method} cannot draw samples. Train icm-vae for that.")
         self.flag_extrapolation(values)
         with seeded(seed), torch.no_grad():
-            codes = self.intervened(self.method.sample_codes(count), values)
-            labels = self.method.read_variables(codes).cpu().numpy()
-        table = pd.DataFrame(labels, columns=[f"factor/{variable.name}" for variable in self.variables])
-        table = table.assign(file=table.index.astype(str), split="train", instance=table.index)
-        return Dataset(Description(self.variables, self.method.task.graph), table, self.decode(codes))
+            parts = (values[part] for part in row_slices(count, (1,)))
+            return torch.cat([self.intervened(self.method.sample_codes(len(part)), part) for part in parts])
 
     def requested(self, do: Do, rows: int) -> NDArray[np.float64]:
         """An intervention as (rows, variables) in stored form, NaN where a variable is left alone."""
@@ -161,9 +204,16 @@ class Run:
         return self._intervener().intervene(codes, torch.tensor(values, device=self.device), propagate)
 
     @torch.no_grad()
+    def values_of(self, codes: Tensor) -> NDArray[np.float64]:
+        """(rows, variables) in stored form."""
+        if not hasattr(self.method, "read_variables"):
+            raise CrlkitError(
+                f"The codes of {self.specification.method} are not tied to variables. Use `encode`."
+            )
+        return torch.cat([self.method.read_variables(part) for part in codes.split(1024)]).cpu().numpy()  # type: ignore[operator]
+
     def labels_of(self, codes: Tensor) -> pd.DataFrame:
-        values = self._intervener().read_variables(codes).cpu().numpy()
-        columns = zip(self.variables, values.T, strict=True)
+        columns = zip(self.variables, self.values_of(codes).T, strict=True)
         return pd.DataFrame({v.name: [*map(v.show, c)] if v.kind == "categorical" else c for v, c in columns})
 
     @torch.no_grad()
@@ -177,9 +227,11 @@ class Run:
         )
 
     @torch.no_grad()
-    def edit(self, data: Dataset, values: NDArray[np.float64], propagate: bool = True) -> NDArray[Any]:
+    def edit(
+        self, data: Dataset, values: NDArray[np.float64], propagate: bool = True, codes: Tensor | None = None
+    ) -> NDArray[Any]:
         """Counterfactuals in stored form. What the decoder misses is noise too, so it is carried over."""
-        method, before = self._intervener(), self._codes(data)
+        method, before = self._intervener(), self.codes(data) if codes is None else codes
         after = self.intervened(before, values, propagate)
         edited = np.empty((len(data), *data.store.shape[1:]), data.store.dtype)
         for part in row_slices(len(data), self.shape):
@@ -187,9 +239,6 @@ class Run:
             old, new = method.decode(before[part]), method.decode(after[part])
             edited[part] = to_stored(new + (observations - old) * _unchanged(old, new))
         return edited
-
-    def _codes(self, data: Dataset) -> Tensor:
-        return torch.from_numpy(self.encode(data)).to(self.device)
 
     def _encode(self, observations: Tensor) -> Tensor:
         if self._features is not None:
@@ -233,12 +282,10 @@ def load_run(folder: str | Path, *, device: str = "auto", backbone: Any = None) 
     for prefix, module in (("method/", method), ("backbone/", features)):
         if module is not None:
             try:
-                module.load_state_dict(
-                    {k.removeprefix(prefix): t for k, t in tensors.items() if k.startswith(prefix)}
-                )
+                module.load_state_dict(under(tensors, prefix))
             except RuntimeError as error:
                 raise CrlkitError(
                     f"The weights in {folder} do not fit the code of its method: {error}"
                 ) from None
-            module.eval().to(choose_device(device))
+            module.eval().requires_grad_(False).to(choose_device(device))
     return Run(folder, specification, method, features)

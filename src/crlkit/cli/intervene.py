@@ -1,0 +1,97 @@
+from pathlib import Path
+
+import pandas as pd
+from rich.table import Table
+
+from crlkit.cli.shared import DoFlag, PluginFlag, load_plugins, output, refuse_to_replace
+from crlkit.core.errors import CrlkitError
+from crlkit.core.progress import progress, say
+from crlkit.core.settings import parse_assignments
+from crlkit.core.tables import write_table
+from crlkit.data.images import SUFFIXES, find_images
+from crlkit.training.inference import row_slices
+from crlkit.training.outputs import write_picture
+from crlkit.training.run import load_run
+
+SHOWN_FILES = 5
+
+
+def command(
+    run: Path,
+    image_or_folder: Path,
+    /,
+    *,
+    do: DoFlag,
+    out: Path,
+    table: Path | None = None,
+    traversal: bool = False,
+    plugin: PluginFlag = (),
+) -> None:
+    """Draw what pictures would have looked like under an intervention.
+
+    Parameters
+    ----------
+    run
+        A run folder.
+    image_or_folder
+        A picture, or a folder of them.
+    out
+        The picture to write, or a folder that gets one for each input under the same name.
+    table
+        Also save each variable before and after.
+    traversal
+        Change the named variables only, and not their effects.
+    """
+    load_plugins(plugin)
+    loaded, wanted = load_run(run), parse_assignments(do, "--do")
+    loaded.flag_extrapolation(loaded.requested(wanted, 1))
+    names, sources, targets = _paths(image_or_folder, out)
+    refuse_to_replace([*targets, table], sources)
+    before, after = [], []
+    with progress("Drawing", len(sources)) as advance:
+        for part in row_slices(len(sources), loaded.shape):
+            data = loaded.read(sources[part]).data
+            codes, values = loaded.codes(data), loaded.requested(wanted, len(data))
+            before.append(loaded.labels_of(codes))
+            after.append(loaded.labels_of(loaded.intervened(codes, values, not traversal)))
+            for picture, target in zip(
+                loaded.edit(data, values, not traversal, codes), targets[part], strict=True
+            ):
+                write_picture(picture, target)
+            advance(len(data))
+    readings = {"before": pd.concat(before, ignore_index=True), "after": pd.concat(after, ignore_index=True)}
+    _show(names, **readings)
+    if table:
+        columns = {f"{name} {when}": frame[name] for name in before[0] for when, frame in readings.items()}
+        write_table(pd.DataFrame({"file": names} | columns), table)
+    say(f"Wrote {len(targets):,} {'traversal' if traversal else 'counterfactual'}(s) to {out}")
+
+
+def _paths(source: Path, out: Path) -> tuple[list[str], list[Path], list[Path]]:
+    """The name, place and destination of each picture."""
+    if not source.is_dir():
+        return [source.name], [source], [out if out.suffix.lower() in SUFFIXES else _inside(out, source.name)]
+    # Results of an earlier call may lie inside the source folder.
+    earlier = out.resolve() if source.resolve() in out.resolve().parents else None
+    sources = [path for path in find_images(source) if earlier not in path.resolve().parents]
+    if not sources:
+        raise CrlkitError(f"{source} holds no pictures. Name a folder of {', '.join(SUFFIXES)} files.")
+    names = [path.relative_to(source).as_posix() for path in sources]
+    return names, sources, [_inside(out, name) for name in names]
+
+
+def _inside(folder: Path, name: str) -> Path:
+    if folder.is_file() or (folder.suffix[1:].isalpha() and not folder.is_dir()):
+        raise CrlkitError(f"--out {folder} must be a folder, or for one picture a file such as result.png.")
+    return folder / name
+
+
+def _show(names: list[str], before: pd.DataFrame, after: pd.DataFrame) -> None:
+    for row, name in enumerate(names[:SHOWN_FILES]):
+        lines = Table("variable", "before", "after", box=None)
+        for variable in before:
+            cells = (frame[variable][row] for frame in (before, after))
+            lines.add_row(variable, *(cell if isinstance(cell, str) else f"{cell:.5g}" for cell in cells))
+        output.print(name, lines)
+    if len(names) > SHOWN_FILES:
+        output.print(f"... and {len(names) - SHOWN_FILES:,} more, which --table saves.")

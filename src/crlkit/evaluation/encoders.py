@@ -1,0 +1,79 @@
+"""Whatever a user asks to have evaluated, as a function from a dataset to codes."""
+
+import functools
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+from crlkit.core.discovery import load_object
+from crlkit.core.errors import CrlkitError
+from crlkit.data.dataset import INDEX_COLUMNS, Dataset
+from crlkit.training.backbones import Backbone, names_code
+from crlkit.training.inference import choose_device, encode_dataset
+from crlkit.training.run import Run, load_run
+
+
+def resolve(model: Any, device: str = "auto") -> Any:
+    """A run folder becomes its Run and `module:name` its object. A pretrained model stays a name."""
+    if isinstance(model, str | os.PathLike):
+        name = os.fspath(model)
+        if names_code(name):
+            model = load_object(name)
+        elif name.startswith("hf://") or Path(name, "config.json").is_file():
+            return name
+        else:
+            return load_run(name, device=device)
+    if isinstance(model, type):
+        model = Backbone.load(model, 0).network if issubclass(model, nn.Module) else model()
+    if not (isinstance(model, Run) or callable(model)):
+        raise CrlkitError(f"Cannot evaluate a {type(model).__name__}. Pass a run, a module or a function.")
+    return model
+
+
+def codes_of(model: Any, data: Dataset, device: str = "auto") -> NDArray[Any]:
+    """`model` comes from `resolve`. A user's module is left on its device and in its mode."""
+    if isinstance(model, Run):
+        return model.encode(data)
+    if isinstance(model, str):
+        target = choose_device(device)
+        return np.asarray(Backbone.load(model, data.shape[0]).features(data, target).store)
+    module = model if isinstance(model, nn.Module) else getattr(model, "__self__", None)
+    weight = next(module.parameters(), None) if isinstance(module, nn.Module) else None
+    if weight is None:
+        weight = torch.zeros((), device="cpu" if device == "auto" else choose_device(device))
+    with _evaluating(module):
+        return encode_dataset(functools.partial(_call, model, weight.dtype), data, weight.device)
+
+
+def codes_table(run: Run, data: Dataset) -> pd.DataFrame:
+    """One row per observation: where it came from, then its codes."""
+    index = data.table[[column for column in INDEX_COLUMNS if column in data.table]].reset_index(drop=True)
+    if index["instance"].is_unique:
+        index = index.drop(columns="instance")
+    index = index.drop(columns="environment", errors="ignore").rename(columns={"time": "frame"})
+    return pd.concat([index, pd.DataFrame(run.encode(data), columns=run.code_names)], axis=1)
+
+
+def _call(encoder: Callable[..., Any], dtype: torch.dtype, inputs: torch.Tensor) -> Any:
+    # Contiguous, because users' networks call `view`.
+    return encoder(inputs.to(dtype).contiguous())
+
+
+@contextmanager
+def _evaluating(module: Any) -> Iterator[None]:
+    modes = {part: part.training for part in module.modules()} if isinstance(module, nn.Module) else {}
+    try:
+        for part in modes:
+            part.training = False
+        yield
+    finally:
+        for part, mode in modes.items():
+            part.training = mode

@@ -1,0 +1,92 @@
+"""Score a run or any encoder on a dataset."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from crlkit.core.errors import CrlkitError
+from crlkit.data.dataset import Dataset
+from crlkit.data.loading import load_data
+from crlkit.data.simulation import simulator_for
+from crlkit.evaluation.counterfactuals import Examiner
+from crlkit.evaluation.encoders import codes_of, resolve
+from crlkit.evaluation.predictor import train_reader
+from crlkit.evaluation.results import Evaluation
+from crlkit.metrics.scoring import score
+from crlkit.training.run import Run
+
+COUNTERFACTUAL_ROWS = 256
+COUNTERFACTUAL_BYTES = 64 << 20
+
+
+def evaluate(
+    model: Any,
+    data: Any = None,
+    *,
+    split: str = "test",
+    protocol: str = "default",
+    metrics: str | Iterable[str] | None = None,
+    context: bool = True,
+    counterfactual_rows: int | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    **options: Any,
+) -> Evaluation:
+    """Encode a split and score the codes against its factors.
+
+    Args:
+        model: A Run or its folder; a module or any callable, which gets floats in [0, 1] shaped (batch,
+            channels, height, width); `module:name`; or a pretrained model as `hf://OWNER/NAME` or a folder.
+        data: Anything that `load_data` takes, with its `options`. By default, what the run was trained on.
+        counterfactual_rows: How many rows test a method that can intervene: 256 by default, 0 for none.
+
+    The other arguments are those of `score`.
+    """
+    model = resolve(model, device)
+    if data is None and not isinstance(model, Run):
+        raise CrlkitError("An encoder needs data to be scored on. Give DATA after it.")
+    dataset = model.load_data(data, **options) if isinstance(model, Run) else load_data(data, **options)
+    if not dataset.variables:
+        raise CrlkitError("The data has no labels to score against. Give them with --labels FILE.")
+    rows = dataset.split(split)
+    # Published protocols cut the rows in half as they come, and files are often sorted by factor.
+    order = np.random.default_rng(seed).permutation(len(rows))
+    codes = codes_of(model, rows, device)
+    scores = score(
+        rows.factors[order],
+        codes[order],
+        metrics=metrics,
+        protocol=protocol,
+        context=context,
+        seed=seed,
+        groups=rows.table["instance"].to_numpy()[order],
+        variables=rows.variables,
+        code_names=model.code_names if isinstance(model, Run) else None,
+    )
+    result = Evaluation(**vars(scores), split=split)
+    if isinstance(model, Run):
+        result.graph = model.specification.learned_graph
+        if model.can_intervene and counterfactual_rows != 0:
+            affordable = max(8, COUNTERFACTUAL_BYTES // rows.store[0].nbytes)
+            chosen = rows.subset(
+                np.sort(order[: counterfactual_rows or min(COUNTERFACTUAL_ROWS, affordable)])
+            )
+            _add_counterfactuals(result, model, dataset, chosen)
+    return result
+
+
+def _add_counterfactuals(result: Evaluation, run: Run, data: Dataset, rows: Dataset) -> None:
+    can_train = {"train", "validation"} <= set(data.table["split"])
+    reference = data.split("train") if can_train else data
+    labelled = {
+        v for v, known in zip(data.variables, np.isfinite(reference.factors).any(0), strict=True) if known
+    }
+    if data.shape != run.shape or not labelled >= set(run.variables):
+        result.warnings.append(
+            "Counterfactuals were not scored: this data differs from the run's in size or variables."
+        )
+        return
+    reader = train_reader(run, data) if can_train and len(labelled) == len(data.variables) else None
+    simulator = None if "time" in rows.table else simulator_for(rows)
+    result.counterfactuals = Examiner(run, rows, reference, simulator, reader, result.seed).scores()

@@ -1,0 +1,27 @@
+"""A supervised network, trained apart from the model under test, that reads variables off edited pictures."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crlkit.core.progress import quiet
+from crlkit.data.dataset import Dataset
+from crlkit.training.request import Request, trained
+from crlkit.training.run import Run
+
+SEED = 7919
+"""Not a usual run's seed, so that the judge does not share the model's initial weights."""
+
+
+def train_reader(run: Run, data: Dataset) -> Callable[[NDArray[Any]], NDArray[np.float64]]:
+    """It trains for a fraction of the run's steps, so harder data gets a better judge. It is cached."""
+    steps = max(1, int(run.history["step"].iloc[-1]) // 8)
+    settings = {"steps": steps, "batch_size": 32, "learning_rate": 3e-3, "width": 64}
+    with (
+        quiet(),
+        trained("supervised", data, Request(seed=SEED, device=run.device.type), settings) as (judge, _),
+    ):
+        columns = [data.names.index(variable.name) for variable in run.variables]
+        return lambda observations: judge.values_of(judge.codes(observations))[:, columns]

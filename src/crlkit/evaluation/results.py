@@ -1,0 +1,62 @@
+"""The result of an evaluation: scores, and what else the model allows to be tested."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from rich import box
+from rich.console import Group
+from rich.table import Table
+from rich.text import Text
+
+from crlkit.metrics.results import Scores, shown
+
+COUNTERFACTUAL_COLUMNS = {
+    "error": "Error",
+    "error_of_mean_image": "of the mean image",
+    "effectiveness": "Effectiveness",
+    "effectiveness_on_real": "on real data",
+    "effectiveness_unchanged": "of no change",
+    "reversibility": "Reversibility",
+    "mechanism_error": "Mechanism error",
+}
+
+
+@dataclass(eq=False, repr=False)
+class Evaluation(Scores):
+    split: str = "test"
+    counterfactuals: dict[str, Any] | None = None
+    """For a method that can intervene: `variables`, each with its figures, and `composition`."""
+    graph: dict[str, Any] | None = None
+    """The estimated graph, if it was learned."""
+
+    @property
+    def caption(self) -> str:
+        return f"Split {self.split}. {super().caption}"
+
+    def counterfactual_table(self) -> tuple[list[str], list[list[str]]]:
+        """The heading and the lines."""
+        variables = (self.counterfactuals or {}).get("variables", {})
+        keys = [
+            key for key in COUNTERFACTUAL_COLUMNS if any(key in figures for figures in variables.values())
+        ]
+        lines = [[name, *(shown(figures.get(key)) for key in keys)] for name, figures in variables.items()]
+        return ["Variable set", *(COUNTERFACTUAL_COLUMNS[key] for key in keys)], lines
+
+    def composition_line(self) -> str:
+        drifts = (self.counterfactuals or {}).get("composition", {})
+        figures = " and ".join(f"{drift:.4f} after {edits}" for edits, drift in drifts.items())
+        return f"Composition: edits that change nothing drift by {figures}."
+
+    def __rich__(self) -> Group:
+        if not self.counterfactuals:
+            return super().__rich__()
+        heading, lines = self.counterfactual_table()
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        for position, title in enumerate(heading):
+            table.add_column(
+                title, justify="right" if position else "left", min_width=max(map(len, title.split()))
+            )
+        for line in lines:
+            table.add_row(*map(Text, line))
+        title = f"Counterfactuals of {self.counterfactuals['rows']:,} rows; lower is better"
+        return Group(super().__rich__(), "", Text(title), "", table, "", Text(self.composition_line()))
