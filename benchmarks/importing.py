@@ -1,6 +1,6 @@
 """Import speed against bare Pillow and PyAV on all cores, the time of a second load, and peak memory.
 
-    python benchmarks/importing.py [small photos renders shards videos memory] [--repeats N]
+    python benchmarks/importing.py [small many photos renders shards videos memory] [--repeats N] [--clip FILE]
 
 The bare programs only decode and resize, in the faster of a thread pool and a forked process pool. crlkit's
 time also covers reading the labels, checking the pictures and writing the store.
@@ -27,6 +27,7 @@ from PIL import Image
 
 from crlkit import load_data
 from crlkit.core.progress import quiet
+from crlkit.data.video import frame_count
 
 PEAK_MEMORY = """
 import re, sys, crlkit
@@ -61,7 +62,7 @@ def with_labels(folder, contents, count, suffix):
 
 
 def write_shards(folder, contents, rows, shards):
-    """One row group in each shard, the worst case for memory. A suffix keeps Parquet from merging equal rows."""
+    """One row group a shard, the worst case for memory. A suffix keeps Parquet from merging equal rows."""
     images = [{"bytes": contents[row % len(contents)] + bytes(row), "path": None} for row in range(rows)]
     labels = [json.dumps({"h": row}) for row in range(rows)]
     paths = [folder / f"spring-{index:05d}-of-{shards:05d}.parquet" for index in range(shards)]
@@ -98,6 +99,14 @@ def bare_video(path):
             reformatter.reformat(frame, 128, 128, "rgb24", interpolation="AREA", threads=1).to_ndarray()
 
 
+def videos(folder):
+    content = Path(arguments.clip).read_bytes() if arguments.clip else clip(180, 512)
+    paths = with_labels(folder, [content], 100, "mp4")
+    frames = pd.DataFrame({"frame": range(frame_count(content, "the clip"))})
+    pd.read_csv(folder / "labels.csv").merge(frames, "cross").to_csv(folder / "labels.csv", index=False)
+    return bare_video, paths
+
+
 def pictures(size, form, count):
     def write(folder):
         contents = [encoded(picture(seed, size, 1 if size[0] < 200 else 2), form) for seed in range(4)]
@@ -108,13 +117,14 @@ def pictures(size, form, count):
 
 CASES = {
     "small": pictures((96, 96), "PNG", 7000),
+    "many": pictures((96, 96), "PNG", 50_000),
     "photos": pictures((1600, 1200), "JPEG", 300),
     "renders": pictures((800, 600), "PNG", 400),
     "shards": lambda folder: (
         bare_picture,
         write_shards(folder, [encoded(picture(0, (800, 600)), "PNG")], 100, 4),
     ),
-    "videos": lambda folder: (bare_video, with_labels(folder, [clip(180, 512)], 24, "mp4")),
+    "videos": videos,
 }
 
 
@@ -175,6 +185,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=[*CASES, "memory"])
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--clip", help="a square .mp4 to use in place of the generated one")
     arguments = parser.parse_args()
     for case in arguments.cases:
         with tempfile.TemporaryDirectory() as scratch, quiet():

@@ -1,4 +1,4 @@
-"""Shards are written by the real `datasets` library, and fetched by the real hub client from a loopback server."""
+"""The real `datasets` library writes the shards, and the real hub client fetches them over loopback."""
 
 import hashlib
 import json
@@ -200,7 +200,7 @@ class Hub(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def hub(spring, tmp_path, monkeypatch):
-    """`hub.faults` holds, for each download of the second shard, the bytes after which the connection drops."""
+    """`hub.faults` holds, for each download of the second shard, the bytes after which the line drops."""
     server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
     server.root = write_shards(write_shards(tmp_path / "hub", "spring", *spring), "fall", *spring)
     server.fetched, server.faults = [], []

@@ -2,6 +2,7 @@ import os
 import shutil
 import sys
 import tarfile
+import time
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from PIL import Image
 
 import crlkit
 from crlkit import CrlkitError, load_data
-from crlkit.data import decoding
+from crlkit.data import decoding, images
 from crlkit.data.readers.base import READERS
 
 
@@ -39,8 +40,8 @@ def public(tmp_path, make):
 @pytest.fixture
 def decoded(monkeypatch):
     """The pictures that get decoded."""
-    calls, original = [], decoding.read_image
-    monkeypatch.setattr(decoding, "read_image", lambda *a, **k: calls.append(a[0]) or original(*a, **k))
+    calls, original = [], images.read_image
+    monkeypatch.setattr(images, "read_image", lambda *a, **k: calls.append(a[0]) or original(*a, **k))
     return calls
 
 
@@ -179,21 +180,32 @@ def test_moved_data_is_the_same_data(folder, tmp_path):
 
 
 def test_an_interrupted_import_resumes(folder, decoded, make, monkeypatch):
-    root, counting = folder(rows=200), decoding.read_image
+    root, counting = folder(rows=200), images.read_image
 
     def interrupted(path, *arguments, **keywords):
         if path.endswith("p150.png"):
+            time.sleep(0.2)  # Finished chunks are recorded a moment later.
             raise KeyboardInterrupt
         return counting(path, *arguments, **keywords)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(decoding, "read_image", interrupted)
+        patch.setattr(images, "read_image", interrupted)
         load_data(root)
     decoded.clear()
     data = load_data(root)
     assert 0 < len(decoded) < 200
     assert np.array_equal(make.brightness(data), data.table["factor/level"])
     assert_same(data, load_data(shutil.copytree(root, root.with_name("whole"))))
+
+
+def test_worker_processes_give_the_same_data_and_the_same_errors(folder, monkeypatch):
+    root = folder()
+    threaded = load_data(root)
+    monkeypatch.setattr(decoding, "PROCESS_ROWS", 1)
+    assert_same(threaded, load_data(copy := shutil.copytree(root, root.with_name("copy"))))
+    (copy / "p007.png").write_bytes((copy / "p007.png").read_bytes()[:45])
+    with pytest.raises(CrlkitError, match=r"p007\.png"):
+        load_data(copy)
 
 
 def test_a_damaged_cache_is_made_again(folder):

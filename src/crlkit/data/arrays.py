@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from crlkit.core.errors import CrlkitError
+from crlkit.data.chunks import Chunk
 from crlkit.data.decoding import CHUNK_BYTES, Observations
 from crlkit.data.images import (
     MAX_PIXELS,
@@ -28,7 +29,6 @@ from crlkit.data.images import (
     white_level,
 )
 from crlkit.data.options import DataOptions
-from crlkit.data.store import Chunk
 
 
 @dataclass(frozen=True)

@@ -1,34 +1,31 @@
 """From a list of pictures to the chunks that fill a store."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import joblib
 import numpy as np
-from numpy.typing import NDArray
 
+from crlkit.data.chunks import Chunk
 from crlkit.data.images import (
+    Named,
     Picture,
     Shape,
+    decode,
     is_deep,
     opened,
-    read_image,
     stored_shape,
     upright_size,
     white_level,
 )
 from crlkit.data.options import DataOptions
-from crlkit.data.store import Chunk
-
-Named = tuple[Picture, str]
-"""A picture, and what an error calls it."""
 
 SURVEYED = 32
 CHUNK_BYTES = 8_000_000
 # Small pictures spend their time in Python rather than in the decoder, so threads do not help. Past this
 # many, processes repay their start.
-PROCESS_ROWS, PROCESS_PIXELS = 15_000, 160**2
+PROCESS_ROWS, PROCESS_PIXELS = 10_000, 160**2
 
 
 @dataclass(frozen=True)
@@ -40,12 +37,6 @@ class Observations:
     notes: tuple[str, ...] = ()
     white: float | None = None
     processes: bool = False
-
-
-def decode(
-    pictures: Iterable[Named], shape: Shape, white: float | None = None
-) -> Iterator[NDArray[np.uint8]]:
-    return (read_image(picture, shape, white=white, name=name) for picture, name in pictures)
 
 
 def picture_observations(pictures: Sequence[Named], options: DataOptions) -> Observations:

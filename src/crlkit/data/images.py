@@ -2,10 +2,10 @@
 
 import io
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,8 @@ from PIL import ExifTags, Image, ImageOps
 from crlkit.core.errors import CrlkitError
 
 Picture = str | os.PathLike[str] | bytes | Image.Image
+Named = tuple[Picture, str]
+"""A picture, and what an error calls it."""
 Shape = tuple[int, ...]
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
@@ -22,6 +24,7 @@ FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP")
 DEFAULT_SIDE = 128
 MAX_PIXELS = 80_000_000
 MAX_FILES = 2_000_000
+SMALL_FILE_BYTES = 2**17
 CAMERA_BITS = (8, 10, 12, 14, 16)
 
 
@@ -71,8 +74,16 @@ def read_image(
     return fitted(image, shape or (image.height, image.width, len(image.mode)))
 
 
+def decode(
+    pictures: Iterable[Named], shape: Shape, white: float | None = None
+) -> Iterator[NDArray[np.uint8]]:
+    return (read_image(picture, shape, white=white, name=name) for picture, name in pictures)
+
+
 def fitted(image: Image.Image, shape: Shape) -> NDArray[np.uint8]:
     """An 8-bit grey or RGB picture in the given shape."""
+    if (image.height, image.width, len(image.mode)) == shape:
+        return np.asarray(image).reshape(shape)
     size, channels = fitting_size(*image.size, shape), shape[2]
     if image.size != size:
         image = image.resize(size, Image.Resampling.BICUBIC, reducing_gap=3)
@@ -150,11 +161,7 @@ def opened(picture: Picture, name: str = "") -> Iterator[Image.Image]:
         if isinstance(picture, Image.Image):
             yield _checked(picture)
             return
-        # Given a path, Pillow maps an uncompressed TIFF, and then scrambles one that is rotated.
-        with (
-            io.BytesIO(picture) if isinstance(picture, bytes) else open(picture, "rb") as file,  # noqa: PTH123
-            Image.open(file, "r", FORMATS) as image,
-        ):
+        with _stream(picture) as file, Image.open(file, "r", FORMATS) as image:
             yield _checked(image)
     except FileNotFoundError:
         raise CrlkitError(f"The picture {name} is missing. Restore it, or correct its name.") from None
@@ -165,6 +172,17 @@ def opened(picture: Picture, name: str = "") -> Iterator[Image.Image]:
         ) from None
     except (OSError, SyntaxError, ValueError, TypeError, EOFError, Image.DecompressionBombError) as error:
         raise CrlkitError(f"Cannot read {name}: {str(error).rstrip('.')}. Replace the picture.") from None
+
+
+def _stream(picture: str | os.PathLike[str] | bytes) -> IO[bytes]:
+    """Never a path, which lets Pillow map an uncompressed TIFF and then scramble one that is rotated."""
+    if isinstance(picture, bytes):
+        return io.BytesIO(picture)
+    # Threads trade the interpreter lock at every system call, so a small file is read in one.
+    with io.FileIO(picture) as file:
+        if os.fstat(file.fileno()).st_size <= SMALL_FILE_BYTES:
+            return io.BytesIO(file.readall())
+    return Path(picture).open("rb")
 
 
 def _checked(image: Any) -> Image.Image:

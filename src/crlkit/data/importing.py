@@ -1,9 +1,10 @@
 """Files are decoded once into a cached store, which is made again when they change."""
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 
@@ -72,7 +73,9 @@ def imported(reader: Reader, location: str) -> Dataset:
         white = {"white": found.white} if found.white else {}
         plain = replace(description, fingerprint=key, notes=found.notes, options=white)
         plan = Plan(plain, table.loc[:, ~private], found.shape, found.chunks, found.processes)
-        stored = build_store(folder, plan, "Importing", force=True)
+        # Idle workers would hold memory during training.
+        with joblib.parallel_config("loky", idle_worker_timeout=1) if plan.processes else nullcontext():
+            stored = build_store(folder, plan, "Importing", force=True)
     notes = description.notes + stored.description.notes
     description = replace(description, notes=notes, options=stored.description.options)
     return replace(

@@ -51,7 +51,7 @@ def split_warnings(data: Dataset) -> list[str]:
         repeated = labels[is_test].isin(labels[~is_test]) & np.isfinite(data.factors[is_test]).all(1)
         if repeated.any():
             warnings.append(
-                f"{repeated.sum():,} of {is_test.sum():,} test rows have the very labels of a row outside test. "
+                f"{repeated.sum():,} of {is_test.sum():,} test rows have the labels of a row outside test. "
                 "If they are instances shared between splits, tie them together with --groups."
             )
     return warnings

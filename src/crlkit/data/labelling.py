@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from crlkit.core.columns import label
 from crlkit.core.errors import CrlkitError, unknown_name
 from crlkit.core.graph import Graph
 from crlkit.core.kinds import declared_kinds, with_period
@@ -52,6 +53,11 @@ def labelled(data: Dataset, options: DataOptions) -> Dataset:
     categorical, periods = declared_kinds(data.names, options.categorical, options.circular)
     for name in sorted(categorical):
         data = as_categorical(data, name)
+    for variable in (variable for variable in data.variables if len(variable.categories) > MAX_CATEGORIES):
+        raise CrlkitError(
+            f"{variable.name} has {len(variable.categories):,} categories, over the limit of {MAX_CATEGORIES:,}. "
+            "Leave it out of --categorical or --variables."
+        )
     for name, period in periods.items():
         data = _as_circular(data, name, period)
     if options.graph is not None:
@@ -64,12 +70,7 @@ def as_categorical(data: Dataset, name: str) -> Dataset:
     if variable.kind == "categorical":
         return data
     positions, values = pd.factorize(data.table[f"factor/{name}"], sort=True)
-    if len(values) > MAX_CATEGORIES:
-        raise CrlkitError(
-            f"{name} takes {len(values):,} values, over the limit of {MAX_CATEGORIES:,} categories. "
-            "Leave it out of --categorical."
-        )
-    categories = tuple(str(value).removesuffix(".0") for value in values)
+    categories = tuple(map(label, values))
     table = data.table.assign(**{f"factor/{name}": np.where(positions < 0, np.nan, positions)})
     # The stored values are no longer those that the scene draws from.
     data = _described(replace(data, table=table), scene=None)

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from crlkit.core.errors import CrlkitError, unknown_name
 from crlkit.core.files import cache_folder, digest
 from crlkit.core.progress import say
+from crlkit.data.chunks import Chunk
 from crlkit.data.dataset import SPLITS, Dataset
 from crlkit.data.decoding import CHUNK_BYTES
 from crlkit.data.images import Shape, resized, stored_shape
@@ -25,7 +26,7 @@ from crlkit.data.readers.base import HUB, table_key
 from crlkit.data.readers.in_memory import InMemory
 from crlkit.data.sequences import thinned
 from crlkit.data.splits import sampled
-from crlkit.data.store import UNFINISHED, Chunk, Plan, build_store, is_store, open_store
+from crlkit.data.store import UNFINISHED, Plan, build_store, is_store, open_store
 from crlkit.scenes.base import SCENES, Scene
 
 SHOWN_VARIABLES = 40

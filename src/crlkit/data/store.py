@@ -3,8 +3,7 @@
 import hashlib
 import math
 import shutil
-import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,27 +11,18 @@ from typing import Any
 import joblib
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from crlkit.core.errors import CrlkitError
 from crlkit.core.files import locked, read_json, replacing, visible_entries, write_json
 from crlkit.core.graph import Graph
 from crlkit.core.progress import progress
 from crlkit.core.variables import Variable
+from crlkit.data.chunks import Chunk, write_chunk
 from crlkit.data.dataset import Dataset, Description
 
 FORMAT = 1
 DESCRIPTION, TABLE, OBSERVATIONS = "dataset.json", "factors.parquet", "observations.npy"
 UNFINISHED, DONE_ROWS = "unfinished.json", "unfinished.rows"
-WRITE_BUFFER = 2**20
-
-
-@dataclass(frozen=True)
-class Chunk:
-    """Some rows, and how to make their observations: as one array that fits in memory, or one by one."""
-
-    rows: NDArray[np.int64]
-    load: Callable[[], Iterable[NDArray[Any]]]
 
 
 @dataclass(frozen=True)
@@ -140,7 +130,7 @@ def _fill(folder: Path, plan: Plan, title: str, workers: int | None) -> str:
     done = np.memmap(folder / DONE_ROWS, np.uint64, "r+")
     header = np.load(path, mmap_mode="r").offset
     jobs = (
-        joblib.delayed(_write_chunk)(path, header, plan.shape, plan.dtype, chunk)
+        joblib.delayed(write_chunk)(path, header, plan.shape, plan.dtype, chunk)
         for chunk in plan.chunks
         if not done[chunk.rows].all()
     )
@@ -153,22 +143,3 @@ def _fill(folder: Path, plan: Plan, title: str, workers: int | None) -> str:
     if not done.all():
         raise RuntimeError(f"No chunk gave row {int(done.argmin())}.")
     return hashlib.sha256(repr(plan.shape).encode() + done.tobytes()).hexdigest()[:16]
-
-
-def _write_chunk(
-    path: Path, header: int, shape: tuple[int, ...], dtype: np.dtype[Any], chunk: Chunk
-) -> tuple[NDArray[np.int64], list[int]]:
-    observations, checksums = chunk.load(), []
-    if isinstance(observations, np.ndarray) and observations.shape != (len(chunk.rows), *shape):
-        raise CrlkitError(f"Expected {len(chunk.rows)} observations of {shape}, got {observations.shape}.")
-    # Plain writes, because a memory map grows the process and turns a full disk into a crash.
-    with path.open("r+b", buffering=WRITE_BUFFER) as file:
-        following = None
-        for row, observation in zip(chunk.rows.tolist(), observations, strict=True):
-            content = np.ascontiguousarray(observation, dtype).reshape(shape).data
-            if row != following:  # Seeking empties the buffer.
-                file.seek(header + row * content.nbytes)
-            file.write(content)
-            checksums.append(1 + zlib.crc32(content))
-            following = row + 1
-    return chunk.rows, checksums

@@ -12,10 +12,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from crlkit.core.errors import CrlkitError
+from crlkit.data.chunks import Chunk
 from crlkit.data.decoding import Observations
 from crlkit.data.images import MAX_PIXELS, Shape, fitting_size, padded, stored_shape
 from crlkit.data.options import DataOptions
-from crlkit.data.store import Chunk
 
 Video = Path | bytes
 
@@ -84,8 +84,11 @@ def _frames(
             if frame.is_corrupt:
                 raise CrlkitError(f"Frame {count - 1} of {name} is damaged. Replace the video.")
             if count - 1 in numbers:
-                turns = _quarter_turns(frame)
-                width, height = fitting_size(frame.width, frame.height, shape[1::-1] if turns % 2 else shape)
+                if count - 1 == wanted[0]:
+                    turns = _quarter_turns(frame)
+                    width, height = fitting_size(
+                        frame.width, frame.height, shape[1::-1] if turns % 2 else shape
+                    )
                 small = reformatter.reformat(frame, width, height, "rgb24", interpolation="AREA", threads=1)
                 pixels = small.to_ndarray()
                 yield padded(np.rot90(pixels, turns) if turns else pixels, shape)

@@ -56,7 +56,7 @@ def inspect(data: Any, *, sheet: str | os.PathLike[str] | None = None, **options
 
 
 def _count_warnings(data: Dataset, methods: dict[str, frozenset[Signal]]) -> list[str]:
-    """Theories with an auxiliary variable need nk + 1 distinct values of it, for n variables of k statistics."""
+    """Theories with an auxiliary variable need nk + 1 values of it, for n variables of k statistics."""
     training = (data.table["split"] == "train").to_numpy()
     labels, n = data.factors[training], len(data.variables)
     counts: dict[Signal, tuple[int, str]] = {}

@@ -13,10 +13,11 @@ from crlkit.core.errors import CrlkitError, unknown_name
 from crlkit.core.graph import Graph
 from crlkit.core.variables import Variable
 from crlkit.data.arrays import Stack, array_keys, read_array
-from crlkit.data.decoding import Named, Observations, decode, picture_observations
+from crlkit.data.chunks import Chunk
+from crlkit.data.decoding import Observations, picture_observations
+from crlkit.data.images import Named, decode
 from crlkit.data.readers.base import Listing, Reader, factor_columns
 from crlkit.data.splits import SPLIT_NAMES
-from crlkit.data.store import Chunk
 
 NAMES = ("red", "green", "blue", "arm")
 GRAPH = "arm->red, arm->green, arm->blue, green->red, blue->red"
