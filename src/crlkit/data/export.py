@@ -1,7 +1,5 @@
 """Write a dataset's pictures as PNG files beside a CSV table, in CausalVerse's folder layout."""
 
-import math
-import shutil
 from pathlib import Path
 
 import joblib
@@ -12,29 +10,20 @@ from crlkit.core.errors import CrlkitError
 from crlkit.core.files import locked, replacing, visible_entries, write_text
 from crlkit.core.progress import progress
 from crlkit.data.dataset import Dataset
-from crlkit.data.store import Plan
 
 MARKER = ".exported-from"
 """Holds the fingerprint of the data that a folder's pictures show."""
 
 
-def check_export(root: Path, name: str, plan: Plan, force: bool) -> None:
+def check_export(root: Path, name: str, shape: tuple[int, ...], force: bool) -> None:
     """Refuse, before any rendering, an export that could not be finished."""
-    if len(plan.shape) != 3 or plan.shape[-1] not in (1, 3):
+    if len(shape) != 3 or shape[-1] not in (1, 3):
         raise CrlkitError(
             "--export writes grey or RGB pictures, which this scene does not give. Leave it out."
         )
     folder = root / name.upper()
     if visible_entries(folder) and not (folder / MARKER).exists() and not force:
         raise CrlkitError(f"{folder} holds other content. Use another --out, or add --force.")
-    # The store, and PNG files that noise may keep from compressing.
-    needed = 2 * len(plan.table) * math.prod(plan.shape)
-    free = shutil.disk_usage(next(path for path in (root, *root.parents) if path.exists())).free
-    if needed > free:
-        raise CrlkitError(
-            f"This data and its export need up to {needed / 1e9:.1f} GB, but {root} has {free / 1e9:.1f} GB "
-            "free. Lower --samples or --size, or use another disk."
-        )
 
 
 def export_pictures(data: Dataset, root: Path, name: str) -> None:

@@ -1,14 +1,11 @@
 """`generate`: sample a scene by a design, and render the rows into a dataset folder."""
 
 import os
-import time
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import joblib
 import numpy as np
 import pandas as pd
 from pydantic import Field
@@ -19,17 +16,17 @@ from crlkit.core.errors import CrlkitError, unknown_name
 from crlkit.core.files import cache_folder, digest
 from crlkit.core.settings import Settings, normalise_keys
 from crlkit.data.dataset import Dataset, Description
-from crlkit.data.designs.base import DESIGNS, Design, Draw, Integers, take
+from crlkit.data.designs.base import DESIGNS, Design, Draw
 from crlkit.data.export import check_export, export_pictures
+from crlkit.data.rendering import Trial, render_into
 from crlkit.data.splits import with_splits
-from crlkit.data.store import Chunk, Plan, build_store, finished_store
+from crlkit.data.store import finished_store
 from crlkit.scenes.base import SCENES, Scene
 from crlkit.scm.model import SCM, Values, with_values
 
 MAX_SAMPLES = 5_000_000
-CHUNK_SECONDS, CHUNK_BYTES = 0.25, 2**24
-WORKER_START_SECONDS = 3
-"""A job shorter than this ends before extra processes have imported their libraries."""
+TRIAL_SAMPLES = 20_000
+"""No more are drawn until the renderer and the disk have been checked."""
 
 
 class Counts(Settings):
@@ -86,18 +83,16 @@ def generate(
             scene=recipe,
             seed=counts.seed,
         )
-        draw = sampler.draw(world, scm, np.random.default_rng(counts.seed), counts.samples)
-        draw = replace(draw, interventions=with_values(draw.interventions, held))
-        values = sampler.evaluate(world, scm, draw)
-        table = _table(scm, draw, values, counts.seed)
-        plan = _plan(world, description, table, values, draw.view)
+        draw, values = _sample(world, scm, sampler, held, min(counts.samples, TRIAL_SAMPLES), counts.seed)
+        trial = Trial.run(world, values, draw.view)
+        # Noise may keep exported files from compressing.
+        trial.require_space(folder, counts.samples * (2 if export else 1))
         if export:
-            check_export(folder, _label(world), plan, force)
-        processes = counts.workers or (None if plan.processes else 1)
-        # Idle workers would hold memory during training, and keep a user's scene as it was before an edit.
-        with joblib.parallel_config("loky", idle_worker_timeout=1):
-            title = f"Rendering {_label(world)}"
-            data = build_store(folder, plan, title, workers=processes, force=force or out is None)
+            check_export(folder, _label(world), trial.shape, force)
+        if counts.samples > TRIAL_SAMPLES:
+            draw, values = _sample(world, scm, sampler, held, counts.samples, counts.seed)
+        plan = trial.plan(description, _table(scm, draw, values, counts.seed), values, draw.view)
+        data = render_into(folder, plan, f"Rendering {_label(world)}", counts.workers, force or out is None)
     if export:
         export_pictures(data, folder, _label(world))
 
@@ -139,35 +134,27 @@ def _sources(scene: Scene, design: Design) -> list[Any]:
     return [source_hash(type(scene)), source_hash(type(design)), *(file.read_bytes() for file in files)]
 
 
-def _table(scm: SCM, draw: Draw, values: Values, seed: int) -> pd.DataFrame:
+def _sample(
+    scene: Scene, scm: SCM, design: Design, held: Mapping[str, float], samples: int, seed: int
+) -> tuple[Draw, Values]:
+    draw = design.draw(scene, scm, np.random.default_rng(seed), samples)
+    for name in held.keys() & draw.interventions.keys():
+        raise CrlkitError(
+            f"--do holds {name} fixed, but the design intervenes on it. Name the other variables with "
+            "--set targets=A,B."
+        )
+    draw = replace(draw, interventions=with_values(draw.interventions, held))
+    values = design.evaluate(scene, scm, draw)
     for name, column in values.items():
         if not np.isfinite(column).all():
             raise CrlkitError(
                 f"The equation of {name} gives no finite value for some rows. Use a weaker intervention or "
                 "less noise, or give its causes bounds."
             )
+    return draw, values
+
+
+def _table(scm: SCM, draw: Draw, values: Values, seed: int) -> pd.DataFrame:
     factors = {f"factor/{variable.name}": values[variable.name] for variable in scm.variables}
     files = {"file": np.arange(len(draw.view)).astype(str)}
     return with_splits(pd.DataFrame(files | draw.index | factors | draw.columns(scm)), seed)
-
-
-def _plan(
-    scene: Scene, description: Description, table: pd.DataFrame, values: Values, view: Integers
-) -> Plan:
-    """Render trial rows before anything is written: they prove the renderer and tell its shape and speed."""
-    trial = scene.observe(take(values, slice(1)), view[:1])
-    if not (trial.ndim == 2 or (trial.ndim == 4 and trial.dtype == np.uint8)) or len(trial) != 1:
-        raise CrlkitError(
-            f"render() gave {trial.dtype} {trial.shape} for one row. It must give uint8 pictures "
-            "(rows, height, width, channels) or floats (rows, features)."
-        )
-    step, seconds = max(1, CHUNK_BYTES // trial.nbytes), 0.0
-    if trial.ndim == 4:
-        started, timed = time.perf_counter(), slice(8 if trial.nbytes < 2**16 else 1)
-        count = len(scene.observe(take(values, timed), view[timed]))
-        seconds = (time.perf_counter() - started) / count
-        step = max(1, min(step, int(CHUNK_SECONDS / seconds)))
-    blocks = (np.arange(start, min(start + step, len(view))) for start in range(0, len(view), step))
-    chunks = (Chunk(rows, partial(scene.observe, take(values, rows), view[rows])) for rows in blocks)
-    slow = seconds * len(view) > WORKER_START_SECONDS
-    return Plan(description, table, trial.shape[1:], chunks, processes=slow)

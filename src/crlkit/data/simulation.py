@@ -81,18 +81,21 @@ class GridSimulator(Simulator):
         super().__init__(data, scene, Iid())
         self._noise, self._values = grid, self.scm.evaluate(grid)
         self._points = np.full(len(data), -1)
+        # Labels that the user did not choose as variables still tell which point a row is.
+        columns = ((name, f"{kind}/{name}") for name in self.scm.graph.names for kind in ("label", "factor"))
+        self._columns = {name: column for name, column in columns if column in data.table}
 
     def matches(self) -> bool:
         return all(labels in self._candidates for labels in self._labels) and super().matches()
 
     @cached_property
     def _labels(self) -> list[tuple[float, ...]]:
-        return list(map(tuple, self.data.factors.tolist()))
+        return list(map(tuple, self.data.table[list(self._columns.values())].to_numpy().tolist()))
 
     @cached_property
     def _candidates(self) -> dict[tuple[float, ...], list[int]]:
         """The grid points that have each set of truncated labels."""
-        exact = np.column_stack([self._values[name] for name in self.data.names])
+        exact = np.column_stack([self._values[name] for name in self._columns])
         candidates: dict[tuple[float, ...], list[int]] = {}
         # A label that is a whole number up to rounding may have been truncated to either side.
         for point, sides in enumerate(

@@ -2,20 +2,31 @@
 
 from abc import abstractmethod
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from crlkit.core.discovery import Registry
-from crlkit.core.graph import Graph
+from crlkit.core.graph import ARROW, Graph
 from crlkit.core.settings import Settings
 from crlkit.core.variables import Variable
 from crlkit.scm.edits import with_noisy_effects, without_edge
 from crlkit.scm.model import SCM, Mechanism, Values, choice
 
 SENSOR_SEED = "sensor.seed"
+
+
+def _written_out(edges: Any) -> Any:
+    # Not a file's name, since the settings alone must decide the data.
+    text = str(edges) if isinstance(edges, Graph) else edges
+    if isinstance(text, str) and text not in ("", "none", "random") and not ARROW.search(text):
+        raise ValueError('write edges as "a->b, a->c"')
+    return text
+
+
+Edges = Annotated[str, BeforeValidator(_written_out)]
 
 
 class Scene(Settings):
@@ -32,7 +43,7 @@ class Scene(Settings):
 
     mechanism_noise: float = Field(0, ge=0, le=10)
     """Gaussian noise added to each continuous effect, as a share of that variable's deviation."""
-    remove_edges: str = ""
+    remove_edges: Edges = ""
     """Edges to cut, as "a->b, a->c". The child reads an independent stand-in for its parent."""
     observation_noise: float = Field(0, ge=0, le=10)
     """Deviation of Gaussian noise on each feature, or on each pixel, where white is 1."""

@@ -82,7 +82,7 @@ class Figure(SolidScene):
 
 
 def _body(sample: Sample, skin: Material) -> list[Solid]:
-    """In units of the person's height. Weight widens the waist and legs, and muscle the shoulders and arms."""
+    """In units of the height. Weight widens the waist and legs, and muscle the shoulders and arms."""
     shirt, legwear = list(SHIRTS.values())[int(sample["shirt"])], list(LEGWEAR)[int(sample["legwear"])]
     cloth, muscle = LEGWEAR[legwear], sample["muscle"]
     girth = 0.105 * (sample["weight"] / 70) ** 0.8 / (sample["height"] / 1.7) ** 1.5

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from crlkit.core.graph import Graph
 from crlkit.core.variables import Variable
-from crlkit.scenes.base import Scene
+from crlkit.scenes.base import Edges, Scene
 from crlkit.scenes.mixing import network_mixing, sparse_mixing
 from crlkit.scm.model import SCM, Array, Mechanism, Noise, Values, normal, uniform
 
@@ -31,7 +31,7 @@ class Synthetic(Scene):
 
     variables: int = Field(5, ge=1, le=100)
     """How many causal variables."""
-    graph: str = "random"
+    graph: Edges = "random"
     """Either "random", "none" for independent variables, or edges as "z1->z2, z1->z3"."""
     density: float = Field(1.2, gt=0)
     """Edges per variable in a random graph."""

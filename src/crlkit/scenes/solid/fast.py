@@ -30,19 +30,32 @@ AMBIENT, FILL, SUN = 0.48, 0.28, 0.36
 OVERSAMPLING = 2
 """Cheaper in software than multisampling, and it smooths the edges of shadows too."""
 
-# An OpenGL context belongs to one thread, and callers such as a web page use many.
-_graphics_thread = ThreadPoolExecutor(1, "crlkit-opengl")
-
 
 def render(shots: Iterable[tuple[Stage, Camera]], size: int) -> NDArray[np.uint8]:
-    def draw_all() -> NDArray[np.uint8]:
-        rasteriser = _rasteriser(size)
-        return np.stack([rasteriser.draw(*shot) for shot in shots])
+    return _studio(os.getpid()).render(shots, size)
 
-    return _graphics_thread.submit(draw_all).result()
+
+class Studio:
+    """OpenGL on a thread of its own: a context belongs to one thread, and a web page calls from many."""
+
+    def __init__(self) -> None:
+        self._thread = ThreadPoolExecutor(1, "crlkit-opengl")
+        self._context = self._thread.submit(_opengl).result()
+        self._rasteriser = lru_cache(2)(Rasteriser)
+
+    def render(self, shots: Iterable[tuple[Stage, Camera]], size: int) -> NDArray[np.uint8]:
+        def draw_all() -> NDArray[np.uint8]:
+            return np.stack([self._rasteriser(size).draw(*shot) for shot in shots])
+
+        return self._thread.submit(draw_all).result()
 
 
 @cache
+def _studio(process: int) -> Studio:
+    """One per process, because a thread does not survive a fork."""
+    return Studio()
+
+
 def _opengl() -> Any:
     """A current context. Linux gets EGL, which needs no display, unless MUJOCO_GL chooses otherwise."""
     mujoco = import_extra("mujoco", "sim")
@@ -62,7 +75,6 @@ def _opengl() -> Any:
 
 class Rasteriser:
     def __init__(self, size: int) -> None:
-        _opengl()
         import mujoco
 
         self.mujoco, self.side = mujoco, OVERSAMPLING * size
@@ -105,6 +117,13 @@ class Rasteriser:
                 geom, mujoco.mjtGeom.mjGEOM_MESH, np.ones(3), np.zeros(3), np.eye(3).ravel(), np.ones(4)
             )
             geom.texcoord, geom.texrepeat, geom.shininess = 1, (1, 1), 0.3
+            # These are left as whatever was in memory, and a geom of the wrong category casts no shadow.
+            geom.category, geom.objtype, geom.objid, geom.segid = (
+                int(mujoco.mjtCatBit.mjCAT_DYNAMIC),
+                0,
+                -1,
+                -1,
+            )
         self.scene.nlight = len(self.lights)
         self.pixels = np.empty((self.side, self.side, 3), np.uint8)
 
@@ -147,6 +166,3 @@ class Rasteriser:
         fill.dir, fill.ambient, fill.diffuse = -frame[:, 2], AMBIENT * tint, FILL * tint
         sun.pos, sun.dir, sun.diffuse, sun.specular = 1.2 * towards_sun, -towards_sun, SUN * tint, tint
         sun.castshadow = True
-
-
-_rasteriser = lru_cache(2)(Rasteriser)

@@ -35,10 +35,12 @@ def _trace(stage: Stage, camera: Camera, size: int, rays: int) -> NDArray[np.uin
     mi, light = _mitsuba(), _linear(stage.light)
     distance = 30 * stage.radius
     sun = np.divide(stage.sun, np.linalg.norm(stage.sun)) * distance + stage.centre
+    # Only the slower integrator lets the sun shine through a translucent solid without sparkles.
+    translucent = any(solid.material.opacity < 1 for solid in stage.solids)
     scene = {
         "type": "scene",
         # A fixed block size keeps each pixel's random numbers the same on any number of cores.
-        "integrator": {"type": "path", "max_depth": BOUNCES, "block_size": 16},
+        "integrator": {"type": "volpath" if translucent else "path", "max_depth": BOUNCES, "block_size": 16},
         "sensor": {
             "type": "perspective",
             "fov": float(camera.field_of_view),
