@@ -126,7 +126,7 @@ def test_angles_have_no_origin(random):
     for codes in (turned, np.c_[np.sin(wave), np.cos(wave)]):
         scores = score(degrees, codes, circular=["0:360"], metrics="mcc,r2")
         assert scores["mcc"] == pytest.approx(1) and scores["r2"] > 0.999
-        assert scores.metrics["mcc"]["cross_fitted"] > 0.95
+        assert min(scores.metrics["mcc"][key] for key in ("cross_fitted", "spearman")) > 0.95
 
 
 def test_intervals_cover_the_true_value():

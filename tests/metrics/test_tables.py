@@ -113,3 +113,22 @@ def test_written_tables_are_inert_and_read_back(tmp_path, suffix):
     if suffix == ".csv":
         raw = pd.read_csv(path)
         assert not any(text[0] in "=+-@" for text in [*raw.columns, *raw.file])
+
+
+@pytest.mark.parametrize(
+    "text, columns, rows",
+    [
+        ("a.png,cat\nb.png,cat\nc.png,dog\nd.png,dog\n", ["0", "1"], 4),
+        ("file,pet\na.png,cat\nb.png,dog\n", ["file", "pet"], 2),
+        ("Few labels\nfile,x\na,\nb,\nc,\nd,\ne,\nf,1.5\n", ["file", "x"], 6),
+        ("file,450,550,x\na,1.5,2,3\nb,2.5,3,4\n", ["file", "450", "550", "x"], 2),
+        ("```\n1.5,2\n2.5,3\n3.5,4\n```\n", ["0", "1"], 3),
+        ("(1.5),2\n2.5,3\n3.5,4\n", ["0", "1"], 3),
+        ("0,1\n1,0\n1,1\n", ["0", "1"], 3),
+        ("x\n1.5\n2\n", ["x"], 2),
+        ("file,x\na.png,1\n", ["file", "x"], 1),
+    ],
+)
+def test_a_header_is_told_from_data(read, text, columns, rows):
+    table = read(text)
+    assert (list(table.columns), len(table)) == (columns, rows)

@@ -32,8 +32,7 @@ def command(
     """Score codes against true factors.
 
     Args:
-        factors: The truth, a row for each sample: .npy, .npz:KEY, .csv, .tsv, .xlsx, .parquet,
-            .safetensors or .pt.
+        factors: The truth, a row per sample: .npy, .npz:KEY, .csv, .tsv, .xlsx, .parquet, .safetensors, .pt.
         codes: The representation, in any of the same forms.
         metrics: Some of mcc,r2,dci,irs. By default, all that the protocol has.
         protocol: default, or a published program's: causalverse, causalverse-video, icm-vae.

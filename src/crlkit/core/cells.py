@@ -19,6 +19,8 @@ def _number(point: str, grouping: str) -> re.Pattern[str]:
 
 NUMBER = {".": _number(".", ","), ",": _number(",", ".")}
 """The pattern of a number, for each decimal mark."""
+DECORATED_NUMBER = re.compile(r"[(<>~$€£ ]*[-+−]?\d[\d.,]*(?:[-)%°]|\s*[^\W\d][\w/²³]{0,5}|\s+\S+)?")
+"""Such as 12 kg or (3.5): read as categories, these would be scored wrongly in silence."""
 
 
 def is_number(text: str) -> bool:

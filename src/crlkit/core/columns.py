@@ -1,20 +1,16 @@
 """Turn a table's columns into variables and an array of floats."""
 
 import math
-import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
-from crlkit.core.cells import MISSING, place
+from crlkit.core.cells import DECORATED_NUMBER, MISSING, place
 from crlkit.core.errors import CrlkitError
 from crlkit.core.kinds import declared_kinds, with_period
 from crlkit.core.variables import Variable
-
-DECORATED_NUMBER = re.compile(r"[(<>~$€£ ]*[-+−]?\d[\d.,]*(?:[-)%°]|\s*[^\W\d][\w/²³]{0,5}|\s+\S+)?")
-"""Such as 12 kg or (3.5): read as categories, these would be scored wrongly in silence."""
 
 
 def to_variables(

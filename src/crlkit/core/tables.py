@@ -11,11 +11,12 @@ from typing import TextIO
 import pandas as pd
 
 from crlkit.core.arrays import split_key
-from crlkit.core.cells import MISSING, decimal_mark, is_number, typed
+from crlkit.core.cells import decimal_mark, is_number, typed
 from crlkit.core.cells import place as place
 from crlkit.core.columns import to_variables as to_variables
 from crlkit.core.errors import CrlkitError, unknown_name
 from crlkit.core.files import replacing
+from crlkit.core.layout import find_start, split_cells
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -24,9 +25,7 @@ TABLE_SUFFIXES = (*TEXT_SUFFIXES, *WORKBOOK_SUFFIXES, ".parquet")
 HEAD_ROWS = 500
 """The layout of a file is read from this many rows."""
 FORMULA = re.compile(r"'*[=+\-@\t\r]")
-SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
-
-Rows = list[list[str]]
+SUMMARY = re.compile(r"(grand )?(totals?|sum|mean):?", re.IGNORECASE)
 
 
 def read_table(path: str | Path) -> pd.DataFrame:
@@ -107,10 +106,10 @@ def _sheet_text(file: Path, name: str | None) -> str:
 
 
 def _parse(stream: TextIO, file: Path) -> pd.DataFrame:
-    separator, head = _split(list(islice(stream, HEAD_ROWS)))
+    separator, head = split_cells(list(islice(stream, HEAD_ROWS)))
     if not any(map(any, head)):
         return pd.DataFrame()
-    start, header = _find_start(head, file)
+    start, header = find_start(head, file)
     body, width = head[start:], max(map(len, head))
     decimal = decimal_mark((cell for row in body for cell in row), separator)
     # Names such as 007 would lose their zeros as numbers.
@@ -142,76 +141,9 @@ def _parse(stream: TextIO, file: Path) -> pd.DataFrame:
     for name, cell in table.iloc[-1].items() if len(table) else ():
         if isinstance(cell, str) and SUMMARY.fullmatch(cell) and (table[name] == cell).sum() == 1:
             raise CrlkitError(
-                f"{place(table, table.index[-1], name)} starts a {cell!r} row. Delete that row."
+                f"{place(table, table.index[-1], name)} holds {cell!r}. Delete that summary row."
             )
     return table
-
-
-def _split(lines: list[str]) -> tuple[str, Rows]:
-    """The separator that cuts the most lines into the same number of cells, and those cells."""
-
-    def cells(separator: str) -> Rows:
-        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        return [[cell.strip() for cell in row] for row in rows]
-
-    def agreement(separator: str) -> int:
-        rows = [row for row in cells(separator) if any(row)]
-        if separator == " ":  # as numpy.savetxt writes; spaces within text separate nothing
-            rows = [row for row in rows if all(is_number(cell) and "," not in cell for cell in row if cell)]
-        count = max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
-        return count if 2 * count > sum(bool(line.strip()) for line in lines[-20:]) or count > 1 else 0
-
-    separator = max("\t;, ", key=agreement)
-    separator = separator if agreement(separator) else ","
-    return separator, cells(separator)
-
-
-def _find_start(head: Rows, file: Path) -> tuple[int, list[str] | None]:
-    """The first row of data, and the header if there is one. Titles and notes above them are passed over."""
-    rows = {number: row for number, row in enumerate(head) if any(row)}
-    later = list(rows.values())[len(rows) // 2 :]
-    columns = {
-        column: cells
-        for column in range(max(map(len, later)))
-        if (
-            cells := [
-                row[column] for row in later if column < len(row) and row[column].lower() not in MISSING
-            ]
-        )
-    }
-    numeric = {column for column, cells in columns.items() if 2 * sum(map(is_number, cells)) > len(cells)}
-
-    def is_full(row: list[str]) -> bool:
-        # pandas leaves the first name empty.
-        filled = sum(map(bool, row)) + (len(row) > 1 and not row[0])
-        return filled >= sum(2 * len(cells) > len(later) for cells in columns.values())
-
-    def is_header(row: list[str]) -> bool:
-        cells = [cell for column, cell in enumerate(row) if column in numeric and cell.lower() not in MISSING]
-        numbers = [cell for cell in cells if is_number(cell)]
-        if not numeric:
-            return (
-                not any(cell in columns.get(column, ()) for column, cell in enumerate(row)) or len(rows) < 3
-            )
-        if len(numbers) < len(cells):
-            return all(cell.isdigit() for cell in numbers)
-        # pandas names columns 0, 1, 2, ...; a row of small whole numbers could be data too.
-        fractions = any(not cell.lstrip("-").isdigit() for column in numeric for cell in columns[column])
-        counts = numbers == [str(position) for position in range(len(numbers))]
-        return counts and (len(numbers) > 3 or not row[0] or (len(numbers) > 1 and fractions))
-
-    full = [number for number, row in rows.items() if is_full(row)] or list(rows)
-    # Details of an export can look like data in a narrow table, but an empty row follows them.
-    after_gap = [number for number in full[1:8] if number - 1 not in rows and numeric]
-    for number in (*after_gap, full[0]):
-        if is_header(head[number]):
-            return number + 1, [head[number][0].removeprefix("# "), *head[number][1:]]
-    if is_header(above := rows.get(full[0] - 1, ["0.5"])) and numeric and above[0][:1] != "#":
-        raise CrlkitError(
-            f"{file}, row {full[0]} has fewer names than the rows below have cells. Name every column, put "
-            "decimal commas in quotes, or leave an empty row below a title."
-        )
-    return next(number for number, row in rows.items() if number == full[0] or is_number(row[0])), None
 
 
 def _named(table: pd.DataFrame, header: list[str] | None, file: Path) -> pd.DataFrame:

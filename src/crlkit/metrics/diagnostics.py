@@ -27,7 +27,7 @@ def factor_warnings(
         return []
     constant = is_constant(factors)
     warnings = constant_warnings([v.name for v, flag in zip(variables, constant, strict=True) if flag])
-    kept = np.flatnonzero(~constant)
+    kept = np.flatnonzero(~constant).tolist()
     if len(kept) < 2 or len(factors) < 30:
         return warnings
     groups = np.arange(len(factors)) if groups is None else np.unique(groups, return_inverse=True)[1]

@@ -5,9 +5,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from crlkit.core.variables import Variable
 from crlkit.metrics.base import Estimate, Metric, match
 from crlkit.metrics.correlation import block_correlations, correlations, fit
-from crlkit.metrics.problem import Problem, ranks, standardise
+from crlkit.metrics.problem import Problem, angles, ranks, standardise
 
 
 class Mcc(Metric):
@@ -49,8 +50,13 @@ def _value(problem: Problem) -> float:
 
 
 def _ranked(problem: Problem) -> Problem:
+    def ranked(variable: Variable, values: np.ndarray) -> np.ndarray:
+        if variable.kind == "circular":  # spread evenly round the circle
+            return ranks(angles(variable, values)) * variable.period / (~np.isnan(values)).sum()
+        return values if variable.kind == "categorical" else ranks(values)
+
     factors = [
-        ranks(values) if variable.kind == "continuous" else values
+        ranked(variable, values)
         for variable, values in zip(problem.variables, problem.factors.T, strict=True)
     ]
     codes = [ranks(values) for values in problem.codes.T]

@@ -11,6 +11,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.linalg import lapack
 from scipy.special import ndtri
+from threadpoolctl import ThreadpoolController
 
 from crlkit.metrics.problem import ranks, standardise
 
@@ -45,6 +46,8 @@ class Search:
         self.best = np.full((len(self.folds), len(targets)), -np.inf)
         self.baselines = np.array([self._baseline(fold) for fold in self.folds])
 
+    # NumPy and SciPy each bring a pool of threads, and on small systems the two stall each other ninefold.
+    @ThreadpoolController().wrap(limits=1, user_api="blas")
     def run(self, random: np.random.Generator) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """Each factor's predictions by the best linear model, and by the best of all."""
         self._ridge(_linear(self.codes), (1e-8, 1.0, 100.0, 1e4, 1e6), np.ones(len(self.folds), bool))
@@ -84,7 +87,7 @@ class Search:
         """Try these features with each penalty. Returns their best validation score (folds, factors)."""
         grams = [features[fold].T @ features[fold] for fold in self.folds]
         moments = [features[fold].T @ self.y[fold] for fold in self.folds]
-        gram, moment, count = sum(grams), sum(moments), len(self.folds)
+        gram, moment, count = np.sum(grams, 0), np.sum(moments, 0), len(self.folds)
 
         def weights(without: Sequence[int], penalty: float) -> np.ndarray:
             left, right = gram - sum(grams[k] for k in without), moment - sum(moments[k] for k in without)

@@ -104,7 +104,7 @@ class Scores(Mapping[str, float]):
         from rich.text import Text
 
         warnings = [Text.assemble(("Note: ", "yellow"), warning) for warning in self.warnings]
-        parts = [Text(self.caption), "", self.table(), "", _table(*self.by_factor())]
+        parts: list[Any] = [Text(self.caption), "", self.table(), "", _table(*self.by_factor())]
         return Group(*parts, *[""] * bool(warnings), *warnings)
 
     def __repr__(self) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from crlkit.core.errors import CrlkitError, unknown_name
+from crlkit.core.progress import say
 from crlkit.core.variables import Variable
 from crlkit.metrics.base import METRICS, Metric
 from crlkit.metrics.context import context as find_context
@@ -17,6 +18,8 @@ from crlkit.metrics.protocols import PROTOCOLS, as_published, published_metrics
 from crlkit.metrics.results import Scores
 
 FIGURE_ROWS = 1000
+LONG_WORK = 5_000_000
+"""From this many rows × factors × codes, each metric is announced."""
 
 
 def score(
@@ -72,6 +75,8 @@ def score(
 
     results: dict[str, dict[str, Any]] = {}
     for metric in chosen:
+        if min(len(problem), 10_000) * len(problem.variables) * len(problem.code_names) > LONG_WORK:
+            say(f"Computing {metric.name}")
         own = metric is published.get(metric.name)
         if published and not own:
             warnings.append(f"The protocol {protocol} has no {metric.name}, so the default one was used.")
