@@ -1,6 +1,6 @@
 """Import speed against bare Pillow and PyAV on all cores, the time of a second load, and peak memory.
 
-    python benchmarks/importing.py [small many photos renders shards videos memory] [--repeats N] [--clip FILE]
+    python benchmarks/importing.py [small many photos renders shards videos memory] [--clip FILE]
 
 The bare programs only decode and resize, in the faster of a thread pool and a forked process pool. crlkit's
 time also covers reading the labels, checking the pictures and writing the store.

@@ -95,7 +95,16 @@ def test_what_is_not_one_picture_is_refused_by_name(tmp_path, make):
 
 
 def test_stray_files_and_runs_are_not_pictures(tmp_path):
-    for name in ("a.PNG", "._a.png", ".DS_Store", "Thumbs.db", "__MACOSX/a.png", "run/run.json", "run/b.png"):
+    for name in (
+        "a.PNG",
+        "._a.png",
+        ".DS_Store",
+        "Thumbs.db",
+        "__MACOSX/a.png",
+        "run/run.json",
+        "run/model.safetensors",
+        "run/b.png",
+    ):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     (tmp_path / "loop").symlink_to(tmp_path)

@@ -71,6 +71,7 @@ def test_column_types_and_unknown_labels(folder):
 def test_pictures_without_a_row_are_counted(folder, make):
     root = folder()
     make.flat(0).save(root / "extra.png")
+    (root / "dataset.json").write_text("{}")
     (root / "README.txt").write_text("Pictures of things.\nMade, in a hurry, today.\n")
     assert (
         "1 picture has no row in the table and will not be used: extra.png"

@@ -25,6 +25,8 @@ DEFAULT_SIDE = 128
 MAX_PIXELS = 80_000_000
 MAX_FILES = 2_000_000
 SMALL_FILE_BYTES = 2**17
+RUN_FILES = ("run.json", "model.safetensors")
+"""A run that was saved beside its data is not data."""
 CAMERA_BITS = (8, 10, 12, 14, 16)
 
 
@@ -41,7 +43,7 @@ def find_files(folder: str | Path) -> list[str]:
                     continue
                 if not entry.is_dir():
                     found.append(prefix + entry.name)
-                elif not Path(entry.path, "run.json").exists():  # A run saved beside its data is not data.
+                elif not all(Path(entry.path, name).exists() for name in RUN_FILES):
                     visit(entry.path, f"{prefix}{entry.name}/", above | {real})
         if len(found) > MAX_FILES:
             raise CrlkitError(f"{folder} holds over {MAX_FILES:,} files, the limit. Name a smaller folder.")
@@ -197,7 +199,7 @@ def _checked(image: Any) -> Image.Image:
         channels = image.tag_v2.get(ExifTags.Base.SamplesPerPixel, 1)
         if channels > len(image.mode.removesuffix("X")) and not is_deep(image.mode):
             raise ValueError(f"it has {channels} channels, and pictures must be grey or RGB")
-    return image  # type: ignore[no-any-return]
+    return image
 
 
 def _orientation(image: Image.Image) -> int:

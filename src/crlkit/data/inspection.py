@@ -68,7 +68,7 @@ def contact_sheet(data: Dataset) -> Image.Image:
         rows = order[np.linspace(0, len(order) - 1, min(COLUMNS, len(order))).round().astype(int)]
         strips.append((variable.name, rows, [variable.show(value) for value in values[rows]]))
 
-    shape = stored_shape(*data.store.shape[1:3], data.shape[0], CELL)
+    shape = stored_shape(data.shape[1], data.shape[2], data.shape[0], CELL)
     pitch = shape[0] + 2 * CAPTION + 2 * GAP
     sheet = Image.new("RGB", (COLUMNS * (CELL + GAP) + GAP, len(strips) * pitch + GAP), "#e8eaed")
     draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(12)

@@ -34,7 +34,7 @@ MEANINGS = {
     "pair": "marks before and after",
     "time": "orders the frames",
 }
-BOOKKEEPING = ("unnamed: 0", "index", "id")
+BOOKKEEPING = ("unnamed: 0", "index", "id", "note", "notes", "comment", "comments", "remark", "remarks")
 SIMULATED = ("target/", "noise/", "value/", "shift/", "noise_scale/")
 # These come first, because methods take the first environment and the first of a pair as undisturbed.
 BASELINES = ("obs", "observational", "control", "baseline", "none", "before")

@@ -55,8 +55,8 @@ def labelled(data: Dataset, options: DataOptions) -> Dataset:
         data = as_categorical(data, name)
     for variable in (variable for variable in data.variables if len(variable.categories) > MAX_CATEGORIES):
         raise CrlkitError(
-            f"{variable.name} has {len(variable.categories):,} categories, over the limit of {MAX_CATEGORIES:,}. "
-            "Leave it out of --categorical or --variables."
+            f"{variable.name} has {len(variable.categories):,} categories, over the limit of "
+            f"{MAX_CATEGORIES:,}. Leave it out of --categorical or --variables."
         )
     for name, period in periods.items():
         data = _as_circular(data, name, period)
@@ -134,12 +134,10 @@ def _chosen(data: Dataset, names: Sequence[str]) -> Dataset:
     _check_distinct(names)
     variables = tuple(_variable(data, name, "--variables") for name in names)
     dropped = {f"factor/{name}": f"label/{name}" for name in data.names if name not in names}
-    redrawable = not dropped or data.table.columns.str.startswith("noise/").any()
     return _described(
         replace(data, table=data.table.rename(columns=dropped)),
         variables=variables,
         graph=data.graph and data.graph.restricted(names),
-        scene=data.description.scene if redrawable else None,
     )
 
 

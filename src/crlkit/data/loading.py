@@ -26,7 +26,7 @@ from crlkit.data.readers.base import HUB, table_key
 from crlkit.data.readers.in_memory import InMemory
 from crlkit.data.sequences import thinned
 from crlkit.data.splits import sampled
-from crlkit.data.store import UNFINISHED, Plan, build_store, is_store, open_store
+from crlkit.data.store import OBSERVATIONS, TABLE, UNFINISHED, Plan, build_store, is_store, open_store
 from crlkit.scenes.base import SCENES, Scene
 
 SHOWN_VARIABLES = 40
@@ -107,7 +107,8 @@ def _opened(source: Any, options: DataOptions, stored: bool) -> Dataset:
     if name and path.exists() and not (stored and is_scene):
         location = str(path.resolve())
         instead = ", not the scene of that name" if is_scene else ""
-        if is_store(path):
+        # Other tools write a dataset.json too.
+        if is_store(path) and any((path / file).exists() for file in (OBSERVATIONS, TABLE)):
             say(f"Using the dataset folder {location}{instead}")
             return _opened_store(Path(location), options)
         if (path / UNFINISHED).exists():
@@ -165,7 +166,7 @@ def _adjusted(data: Dataset, options: DataOptions) -> Dataset:
         return data
     if len(data.shape) != 3:
         raise CrlkitError("--size applies to pictures, but this data is vectors. Leave it out.")
-    shape = stored_shape(*data.store.shape[1:], options.size)
+    shape = stored_shape(data.shape[1], data.shape[2], data.shape[0], options.size)
     if shape == data.store.shape[1:]:
         return data
     key = digest(_fingerprinted(data).description.fingerprint, shape)

@@ -96,6 +96,6 @@ def splits_of_folders(files: Iterable[str]) -> list[str] | None:
     for folder in (folder for folder, split in splits.items() if not split):
         raise CrlkitError(
             f"Some files are in train or test folders, but those in {folder or 'the top folder'} are in "
-            "neither. Move them into one of these, or out of the data."
+            "neither. Move them, or give the labels a `split` column."
         )
     return [splits[folder] for folder in folders]

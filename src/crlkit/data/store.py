@@ -78,7 +78,8 @@ def description_from_json(content: dict[str, Any]) -> Description:
     variables = tuple(Variable(**variable) for variable in content["variables"])
     graph = None if content["graph"] is None else Graph.of((v.name for v in variables), content["graph"])
     fields = {key: value for key, value in content.items() if key != "format"}
-    return Description(**fields | {"variables": variables, "graph": graph, "notes": tuple(content["notes"])})
+    fields |= {"variables": variables, "graph": graph, "notes": tuple(content["notes"])}
+    return Description(**fields)
 
 
 def build_store(
@@ -107,13 +108,18 @@ def _fingerprint_in(folder: Path) -> str | None:
     return next((read_json(marker).get("fingerprint") for marker in markers), None)
 
 
-def _start(folder: Path, plan: Plan) -> None:
-    needed = len(plan.table) * math.prod(plan.shape) * plan.dtype.itemsize
-    if needed > (free := shutil.disk_usage(folder).free):
+def require_space(folder: Path, needed: int) -> None:
+    """Refuse to start what would fill the disk. The folder need not exist yet."""
+    free = shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
+    if needed > free:
         raise CrlkitError(
             f"This data needs {needed / 1e9:.1f} GB, but {folder} has {free / 1e9:.1f} GB free. "
             "Lower --samples or --size, or use another disk."
         )
+
+
+def _start(folder: Path, plan: Plan) -> None:
+    require_space(folder, len(plan.table) * math.prod(plan.shape) * plan.dtype.itemsize)
     for name in (DESCRIPTION, DONE_ROWS, OBSERVATIONS):
         (folder / name).unlink(missing_ok=True)
     write_json(folder / UNFINISHED, {"fingerprint": plan.description.fingerprint})

@@ -90,7 +90,7 @@ def _frames(
                         frame.width, frame.height, shape[1::-1] if turns % 2 else shape
                     )
                 small = reformatter.reformat(frame, width, height, "rgb24", interpolation="AREA", threads=1)
-                pixels = small.to_ndarray()
+                pixels: NDArray[Any] = small.to_ndarray()
                 yield padded(np.rot90(pixels, turns) if turns else pixels, shape)
             if stops_early and count > wanted[-1]:
                 return

@@ -37,7 +37,7 @@ class LabelTable(Reader):
         return bool(self.tables)
 
     def inputs(self) -> list[str]:
-        return sorted({*self.media, *self.rows["file"]})
+        return [*self.rows["file"].unique(), *self.unlisted()]
 
     def label_inputs(self) -> list[str]:
         return [table.attrs["source"] for table, _ in self.tables]
@@ -178,7 +178,7 @@ class LabelTable(Reader):
             splits = pd.Series(Path(table.attrs["source"]).stem.lower(), table.index)
 
         def resolve(cell: object, row: object) -> str:
-            if pd.isna(cell):  # type: ignore[call-overload]
+            if pd.isna(cell):
                 raise CrlkitError(
                     f"{place(table, row, column)} is empty. Name the {self.noun}, or delete the row."
                 )
@@ -211,9 +211,11 @@ class LabelTable(Reader):
                 )
             return matches[0]
 
-        return [
-            resolve(cell, row) for row, cell in zip(table.index.tolist(), table[column].tolist(), strict=True)
-        ]
+        # A video is named once for each frame, and resolved once.
+        keys = pd.DataFrame({"cell": table[column], "split": splits})
+        firsts = table[column][~keys.duplicated()]
+        files = [resolve(cell, row) for row, cell in zip(firsts.index.tolist(), firsts.tolist(), strict=True)]
+        return [files[number] for number in keys.groupby(list(keys), sort=False).ngroup().tolist()]
 
 
 def _plain(name: str) -> str:
