@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 
 from crlkit import SCM, CrlkitError, Scene, generate, load_data
+from crlkit.data.designs.base import DESIGNS
 from crlkit.data.simulation import simulator_for
 from crlkit.scenes.base import SCENES
+from crlkit.scenes.dynamics import Dynamics
 from crlkit.scm.model import cause, effect
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "scenes.md").read_text(encoding="utf-8")
@@ -58,10 +60,9 @@ def test_a_faulty_scene_is_told_what_is_wrong(offset, message):
 
 
 def test_the_manual_names_every_setting_and_variable():
-    from crlkit.data.designs.base import DESIGNS
-
     still = [scene for scene in SCENES.all().values() if scene.default_design != "sequences"]
     designs = [design for name, design in DESIGNS.all().items() if name != "sequences"]
     names = {name for owner in (*still, *designs) for name in owner.model_fields}
+    names -= Dynamics.model_fields.keys() - Scene.model_fields.keys()  # in video.md
     names |= {name for scene in still if scene.name != "synthetic" for name in scene().scm().graph.names}
     assert not {name for name in names if not re.search(rf"`[^`]*\b{name}\b[^`]*`", MANUAL)}

@@ -86,7 +86,7 @@ def generate(
         draw, values = _sample(world, scm, sampler, held, min(counts.samples, TRIAL_SAMPLES), counts.seed)
         trial = Trial.run(world, values, draw.view)
         # Noise may keep exported files from compressing.
-        trial.require_space(folder, counts.samples * (2 if export else 1))
+        trial.check_disk(folder, counts.samples * (2 if export else 1))
         if export:
             check_export(folder, _label(world), trial.shape, force)
         if counts.samples > TRIAL_SAMPLES:

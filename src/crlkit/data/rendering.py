@@ -16,7 +16,17 @@ from crlkit.core.errors import CrlkitError
 from crlkit.core.files import locked
 from crlkit.data.dataset import Dataset, Description
 from crlkit.data.designs.base import Integers, take
-from crlkit.data.store import DESCRIPTION, OBSERVATIONS, TABLE, Chunk, Plan, build_store, is_store, open_store
+from crlkit.data.store import (
+    DESCRIPTION,
+    OBSERVATIONS,
+    TABLE,
+    Chunk,
+    Plan,
+    build_store,
+    is_store,
+    open_store,
+    require_space,
+)
 from crlkit.scenes.base import Scene
 from crlkit.scm.model import Values
 
@@ -53,14 +63,10 @@ class Trial:
     def row_bytes(self) -> int:
         return math.prod(self.shape) * (1 if len(self.shape) == 3 else 4)
 
-    def require_space(self, folder: Path, rows: int) -> None:
+    def check_disk(self, folder: Path, rows: int) -> None:
+        """A resumed job already has its file."""
         written = (folder / OBSERVATIONS).stat().st_size if (folder / OBSERVATIONS).exists() else 0
-        free = shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
-        if (needed := rows * self.row_bytes - written) > free:
-            raise CrlkitError(
-                f"This data needs {needed / 1e9:,.1f} GB, but {folder} has {free / 1e9:,.1f} GB free. "
-                "Lower --samples or --size, or use another disk."
-            )
+        require_space(folder, rows * self.row_bytes - written)
 
     def plan(self, description: Description, table: pd.DataFrame, values: Values, view: Integers) -> Plan:
         step = max(1, int(min(CHUNK_BYTES / self.row_bytes, CHUNK_SECONDS / max(self.seconds, 1e-9))))

@@ -42,7 +42,9 @@ class Canvas:
 
     def disc(self, centre: tuple[float, float], radius: float, colour: str) -> None:
         unit = self._path.unit_circle()
-        self._draw(self._path(unit.vertices * radius + centre, unit.codes), colour, 1, filled=True)
+        self._draw(
+            self._path(np.asarray(unit.vertices) * radius + centre, unit.codes), colour, 1, filled=True
+        )
 
     def line(self, x: ArrayLike, y: ArrayLike, colour: str, width: float = 1) -> None:
         self._draw(self._path(np.column_stack([x, y])), colour, width, filled=False)

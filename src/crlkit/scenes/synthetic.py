@@ -9,7 +9,8 @@ from pydantic import Field, model_validator
 
 from crlkit.core.graph import Graph
 from crlkit.core.variables import Variable
-from crlkit.scenes.base import Edges, Scene
+from crlkit.scenes.base import Edges
+from crlkit.scenes.dynamics import Dynamics
 from crlkit.scenes.mixing import network_mixing, sparse_mixing
 from crlkit.scm.model import SCM, Array, Mechanism, Noise, Values, normal, uniform
 
@@ -21,13 +22,16 @@ NOISE_FAMILIES: dict[str, Noise] = {
 """Each has mean 0 and variance 1."""
 
 
-class Synthetic(Scene):
+class Synthetic(Dynamics):
     """Variables z1, z2, ... of mean 0 and variance 1, with additive noise, mixed into a vector."""
 
     name = "synthetic"
     views = 4
     default_samples = 20_000
-    design_defaults: ClassVar[dict[str, dict[str, Any]]] = {"views": {"style": 3}}
+    design_defaults: ClassVar[dict[str, dict[str, Any]]] = {
+        "views": {"style": 3},
+        "sequences": {"lag": 2, "graph": "none", "frames": 32},
+    }
 
     variables: int = Field(5, ge=1, le=100)
     """How many causal variables."""
@@ -70,7 +74,8 @@ class Synthetic(Scene):
     def scm(self) -> SCM:
         rng = np.random.default_rng([self.structure_seed, 0])
         graph, noise = self._graph(rng), NOISE_FAMILIES[self.noise]
-        mechanisms, typical = {}, {}
+        mechanisms: dict[str, Mechanism] = {}
+        typical: Values = {}
         for name in graph.order:
             parents = graph.parents(name)
             causes = [typical[parent] for parent in parents]
@@ -82,7 +87,7 @@ class Synthetic(Scene):
             for view in range(self.views)
             for number in range(self.style)
         )
-        return SCM([*(mechanisms[name] for name in self.names), *styles])
+        return self.in_time(SCM([*(mechanisms[name] for name in self.names), *styles]), self.structure_seed)
 
     def render(self, values: Values, view: NDArray[np.int64]) -> NDArray[Any]:
         styles = [

@@ -100,7 +100,7 @@ def _mesh(solid: Solid) -> Any:
 def _surface(material: Material) -> dict[str, Any]:
     colour = _linear(material.colour) * (not material.glows)
     base = _rgb(colour) if material.texture is None else _tinted(material.texture, colour)
-    surface = {"type": "diffuse", "reflectance": base}
+    surface: dict[str, Any] = {"type": "diffuse", "reflectance": base}
     if material.gloss > 0.15 and not material.glows:
         surface = {"type": "principled", "base_color": base, "roughness": 0.6 - material.gloss / 2}
     if material.opacity < 1:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 Point = Sequence[float] | NDArray[Any]
 Matrix = NDArray[np.float64]
-Colour = Sequence[float]
+Colour = Sequence[float] | NDArray[Any]
 """sRGB, from 0 to 1."""
 Shape = Literal["box", "floor", "wedge", "cylinder", "taper", "cone", "sphere", "arc"]
 Texture = Literal["wood", "planks", "tiles", "bricks", "speckle", "stripes", "checks"]
