@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from crlkit.scm.model import SCM as SCM
     from crlkit.scm.model import Intervention as Intervention
     from crlkit.scm.model import Mechanism as Mechanism
+    from crlkit.structure.learning import learn_graph as learn_graph
     from crlkit.training.run import Run as Run
     from crlkit.training.run import load_run as load_run
 
@@ -46,6 +47,7 @@ _HOMES = {
     "evaluate": "evaluation.evaluate",
     "generate": "data.generation",
     "inspect": "evaluation.inspection",
+    "learn_graph": "structure.learning",
     "load_data": "data.loading",
     "load_plugin": "core.discovery",
     "load_run": "training.run",

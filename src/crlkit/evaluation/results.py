@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from crlkit.metrics.results import Scores, shown
+from crlkit.structure.results import LearnedGraph
 
 COUNTERFACTUAL_COLUMNS = {
     "error": "Error",
@@ -27,7 +28,18 @@ class Evaluation(Scores):
     counterfactuals: dict[str, Any] | None = None
     """For a method that can intervene: `variables`, each with its figures, and `composition`."""
     graph: dict[str, Any] | None = None
-    """The estimated graph, if it was learned."""
+    """The estimated graph, if it was learned, or else the `contradictions` of the given one, if any."""
+
+    @property
+    def learned_graph(self) -> LearnedGraph | None:
+        return LearnedGraph(**self.graph) if self.graph and "edges" in self.graph else None
+
+    @property
+    def contradictions(self) -> list[str]:
+        return list((self.graph or {}).get("contradictions", ()))
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"warnings": list(dict.fromkeys(self.warnings + self.contradictions))}
 
     @property
     def caption(self) -> str:
@@ -48,6 +60,11 @@ class Evaluation(Scores):
         return f"Composition: edits that change nothing drift by {figures}."
 
     def __rich__(self) -> Group:
+        notes = [f"Note: {warning}" for warning in self.contradictions if warning not in self.warnings]
+        lines = ["", str(self.learned_graph)] if self.learned_graph else notes
+        return Group(self._tables(), *map(Text, lines))
+
+    def _tables(self) -> Group:
         if not self.counterfactuals:
             return super().__rich__()
         heading, lines = self.counterfactual_table()

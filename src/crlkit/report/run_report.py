@@ -10,7 +10,7 @@ from crlkit.core.variables import Variable
 from crlkit.data.dataset import Dataset
 from crlkit.evaluation.results import Evaluation
 from crlkit.report.figures import embed_picture
-from crlkit.report.page import facts, render, section, side_by_side, table, write_page
+from crlkit.report.page import facts, notes, render, section, side_by_side, table, write_page
 from crlkit.report.run_diagrams import graph_diagram, training_curves
 from crlkit.report.scores import score_sections
 from crlkit.training.run import Run
@@ -39,9 +39,11 @@ def write_report(run: Run, data: Dataset, evaluation: Evaluation) -> None:
         section(
             "Summary",
             facts(headline | {"Steps": f"{int(run.history['step'].iloc[-1]):,}"}),
-            graph_diagram(graph) if graph else "",
+            graph_diagram(graph) if graph and not evaluation.learned_graph else "",
+            notes(evaluation.contradictions),
             f"In training, the method saw: {', '.join(['observations', *sorted(run.method.task.signals)])}.",
         ),
+        _learned_graph(evaluation),
         *score_sections(evaluation),
         _strips(run, data, rows) if has_pictures and run.can_intervene else Markup(),
         _counterfactual_scores(evaluation),
@@ -81,6 +83,14 @@ def _strips(run: Run, data: Dataset, rows: Dataset) -> Markup:
         strips.append(_grid(f"do({variable.name})", ["input", *titles], with_inputs))
     lead = "Each row is one held-out picture with the variable set to each value. Its effects follow; all else stays."
     return section("Counterfactuals", *strips, lead=lead)
+
+
+def _learned_graph(evaluation: Evaluation) -> Markup:
+    if not (learned := evaluation.learned_graph):
+        return Markup()
+    diagram = graph_diagram(learned.graph, undirected=learned.undirected)
+    edges = table(*learned.table()) if learned.edges else "No edge was found."
+    return section("Learned graph", diagram, edges, notes(learned.notes), lead=learned.caption)
 
 
 def _counterfactual_scores(evaluation: Evaluation) -> Markup:

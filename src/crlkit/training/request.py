@@ -10,11 +10,13 @@ from pydantic import Field
 
 from crlkit.core.errors import CrlkitError, unknown_name
 from crlkit.core.files import cache_folder, digest, locked
+from crlkit.core.progress import say
 from crlkit.core.settings import Settings, normalise_keys
 from crlkit.data.dataset import Dataset
 from crlkit.data.loading import load_data
 from crlkit.data.options import DataOptions
 from crlkit.methods.base import METHODS, Method
+from crlkit.structure.learning import settle_graph, wants_learning
 from crlkit.training.backbones import Backbone
 from crlkit.training.fitting import claim_folder, fit, plan_job
 from crlkit.training.inference import choose_device
@@ -57,14 +59,18 @@ def trained(
     if parsed.batch_size < request.devices:
         raise CrlkitError("--devices is larger than --batch-size, which they share. Raise --batch-size.")
 
+    learn = wants_learning(options)
     dataset = load_data(data, **options)
     seen = dataset.subset((dataset.table["split"] != "test").to_numpy())
     seen = with_fewer_labels(seen, parsed.label_fraction, request.seed)
+    seen, findings = settle_graph(seen, learn, request.seed)
+    for warning in (findings or {}).get("contradictions", ()):
+        say(f"Warning: {warning}")
     with seeded(request.seed):
         backbone = None if network is None else Backbone.load(network, dataset.shape[0])
     parsed = parsed.model_copy(update={"backbone": backbone.reference if backbone else None})
     threads = request.threads or max(1, torch.get_num_threads() // request.devices)
-    details = {"seed": request.seed, "devices": request.devices, "threads": threads}
+    details = {"seed": request.seed, "devices": request.devices, "threads": threads, "learned_graph": findings}
     job = plan_job(cls, parsed, seen, backbone, device, details)
 
     folder = request.out or cache_folder("runs", digest(job.specification.identity()))

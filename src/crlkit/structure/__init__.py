@@ -1,0 +1,1 @@
+"""Estimate a causal graph from labels, and check a given one against them."""

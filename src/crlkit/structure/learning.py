@@ -1,0 +1,146 @@
+"""`--graph learn`: estimate the causal graph from the labels of the training rows."""
+
+import math
+from dataclasses import replace
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from crlkit.core.errors import CrlkitError
+from crlkit.core.graph import Graph
+from crlkit.core.progress import say
+from crlkit.data.dataset import Dataset
+from crlkit.data.loading import load_data
+from crlkit.metrics.diagnostics import listed
+from crlkit.structure.contradictions import contradictions
+from crlkit.structure.evidence import FEWEST_ROWS, Evidence
+from crlkit.structure.mechanisms import NOISE_FLOOR, Mechanisms
+from crlkit.structure.results import LearnedEdge, LearnedGraph
+from crlkit.structure.search import Dag, Search, edges_of, undirected_edges
+
+MOST_VARIABLES = 100
+FEW_ROWS = 500
+GIVE_IT = 'Give the graph with --graph "a->b, a->c"'
+
+
+def learn_graph(data: Any, *, seed: int = 0, **options: Any) -> LearnedGraph:
+    """Estimate the graph of anything that `load_data` takes, from its training labels.
+
+    Environments, with or without recorded targets, and pairs direct edges that observation alone cannot.
+    The data's own graph, if it has one, serves only to compute `distance`.
+    """
+    if seed < 0:
+        raise CrlkitError(f"The seed must be 0 or more, but got {seed}.")
+    if options or not isinstance(data, Dataset):
+        data = load_data(data, **options)
+    evidence = _evidence(data, seed)
+    # Sums are rounded differently on another number of threads, and a resumed run must get the same graph.
+    with threadpool_limits(1):
+        search = Search(Mechanisms(evidence))
+        dag = search.run(seed)
+        open_edges = undirected_edges(dag, {edge for edge in edges_of(dag) if search.reversible(dag, *edge)})
+        graph = Graph.of(data.names, ((data.names[a], data.names[b]) for a, b in edges_of(dag)))
+        edges = [
+            LearnedEdge(
+                parent=data.names[parent],
+                child=data.names[child],
+                directed=(parent, child) not in open_edges,
+                confidence=_confidence(search, dag, graph, parent, child),
+            )
+            for parent, child in edges_of(dag)
+        ]
+        fits = [search.mechanisms.fit(child, parents) for child, parents in enumerate(dag)]
+    learned = LearnedGraph(
+        variables=list(data.names),
+        edges=edges,
+        rows=len(evidence.values),
+        evidence=_describe(evidence),
+        changes={
+            name: len(fit.changes)
+            for name, fit, recorded in zip(data.names, fits, evidence.recorded, strict=True)
+            if fit.changes and not recorded
+        },
+    )
+    determined = [name for name, fit in zip(data.names, fits, strict=True) if fit.unexplained < NOISE_FLOOR]
+    learned.notes = _notes(learned, evidence, determined)
+    learned.distance = None if data.graph is None else learned.distance_from(data.graph)
+    return learned
+
+
+def wants_learning(options: dict[str, Any]) -> bool:
+    """Whether data options say `graph="learn"`, which is then taken out of them."""
+    wanted = isinstance(options.get("graph"), str) and options["graph"].strip() == "learn"
+    if wanted:
+        del options["graph"]
+    return wanted
+
+
+def settle_graph(data: Dataset, learn: bool, seed: int = 0) -> tuple[Dataset, dict[str, Any] | None]:
+    """The data with the graph to use, and what was found: the estimate, or a given graph's `contradictions`."""
+    if not learn:
+        found = contradictions(data)
+        return data, {"contradictions": found} if found else None
+    learned = learn_graph(data, seed=seed)
+    say(str(learned))
+    return replace(data, description=replace(data.description, graph=learned.graph)), learned.to_dict()
+
+
+def _evidence(data: Dataset, seed: int) -> Evidence:
+    if not data.variables:
+        raise CrlkitError("--graph learn needs labels, and the data has none. Give them with --labels FILE.")
+    if len(data.variables) > MOST_VARIABLES:
+        raise CrlkitError(
+            f"--graph learn takes up to {MOST_VARIABLES} variables, and the data has {len(data.variables):,}. "
+            "Choose some with --variables."
+        )
+    if "time" in data.table and data.table["time"].nunique() > 1:
+        raise CrlkitError(f"--graph learn takes independent rows, not the frames of clips. {GIVE_IT}.")
+    evidence = Evidence.of(data, seed)
+    if len(evidence.values) < FEWEST_ROWS:
+        raise CrlkitError(
+            f"--graph learn needs {FEWEST_ROWS} labelled training instances, and there are "
+            f"{len(evidence.values)}. {GIVE_IT}, or use more labels."
+        )
+    return evidence
+
+
+def _confidence(search: Search, dag: Dag, graph: Graph, parent: int, child: int) -> float:
+    """A log-likelihood ratio m has a variance of about 2m, to which the coefficients add their own."""
+    effects = graph.descendants(graph.names[child])
+    others = frozenset(other for other, name in enumerate(graph.names) if name not in effects)
+    rivals = (dag[child] - {parent}, search.parents(child, others - {parent, child}))
+    margin = min(search.mechanisms.advantage(child, dag[child], rival) for rival in rivals)
+    spread = math.sqrt(2 * abs(margin) + 2 * len(search.mechanisms.bases[parent].curve))
+    return round(NormalDist().cdf(margin / spread), 3) if math.isfinite(margin) else float(margin > 0)
+
+
+def _describe(evidence: Evidence) -> str:
+    sources = []
+    if (count := len(evidence.environments)) > 1:
+        sources.append(
+            f"{count} environments with {'known' if evidence.recorded.all() else 'unknown'} targets"
+        )
+    if evidence.forbidden.sum() > len(evidence.variables):
+        sources.append("pairs")
+    return f"using {' and '.join(sources)}" if sources else "by observation alone"
+
+
+def _notes(learned: LearnedGraph, evidence: Evidence, determined: list[str]) -> list[str]:
+    notes = []
+    if learned.undirected:
+        chosen = listed(f"{parent} -> {child}" for parent, child in learned.undirected)
+        notes.append(
+            f"The data cannot direct the edges marked --. A model gets {chosen}, an arbitrary choice on which "
+            "its counterfactuals depend. If you know better, give the graph with --graph."
+        )
+    if determined and any(edge.confidence < 0.9 for edge in learned.edges if edge.child in determined):
+        notes.append(
+            f"Other labels determine {listed(determined)} almost exactly. A confidence near 0.5 means that "
+            "other parents would do so too."
+        )
+    counts = np.isfinite(evidence.values).sum(axis=0)
+    if scarce := [name for name, count in zip(learned.variables, counts, strict=True) if count < FEW_ROWS]:
+        notes.append(f"Fewer than {FEW_ROWS} rows label {listed(scarce)}, so edges may be missing or wrong.")
+    return notes
