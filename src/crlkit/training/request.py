@@ -70,8 +70,8 @@ def trained(
         backbone = None if network is None else Backbone.load(network, dataset.shape[0])
     parsed = parsed.model_copy(update={"backbone": backbone.reference if backbone else None})
     threads = request.threads or max(1, torch.get_num_threads() // request.devices)
-    details = {"seed": request.seed, "devices": request.devices, "threads": threads, "learned_graph": findings}
-    job = plan_job(cls, parsed, seen, backbone, device, details)
+    details = {"seed": request.seed, "devices": request.devices, "threads": threads}
+    job = plan_job(cls, parsed, seen, backbone, device, details | {"learned_graph": findings})
 
     folder = request.out or cache_folder("runs", digest(job.specification.identity()))
     with locked(folder, wait=request.out is None):
