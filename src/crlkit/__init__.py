@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 # Names load on first use, so that scoring arrays never imports PyTorch.
 if TYPE_CHECKING:
+    from crlkit.bench.runner import run_bench as run_bench
     from crlkit.core.discovery import load_plugin as load_plugin
     from crlkit.core.errors import CrlkitError as CrlkitError
     from crlkit.core.graph import Graph as Graph
@@ -51,6 +52,7 @@ _HOMES = {
     "load_data": "data.loading",
     "load_plugin": "core.discovery",
     "load_run": "training.run",
+    "run_bench": "bench.runner",
     "score": "metrics.scoring",
     "train": "pipeline",
 }

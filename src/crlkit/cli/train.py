@@ -6,6 +6,7 @@ from cyclopts import App, Parameter
 
 from crlkit.cli.main import new_app
 from crlkit.cli.shared import DataFlags, JsonFlag, PluginFlag, given, load_plugins, output, print_json
+from crlkit.core.errors import CrlkitError
 from crlkit.core.progress import say
 from crlkit.evaluation.results import Evaluation
 from crlkit.methods.base import METHODS, MethodSettings
@@ -52,6 +53,8 @@ def command(
     config
         A TOML file of settings. Flags override it.
     """
+    if request is None or request.out is None:
+        raise CrlkitError("Name the run's folder with --out.")
     load_plugins(plugin)
     run = train(method, data, config=config, **given(request), **given(options), **given(settings))
     if as_json:

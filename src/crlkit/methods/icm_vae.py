@@ -16,6 +16,7 @@ from typing import Any, ClassVar, Literal
 import torch
 from pydantic import Field
 from torch import Tensor, nn
+from torch.nn import functional
 
 from crlkit.core.errors import CrlkitError
 from crlkit.methods.base import Batch, Method, MethodSettings, Task, TrainingRows, redefault
@@ -28,8 +29,8 @@ from crlkit.nn.labels import LabelCodec
 from crlkit.nn.parts import choose_parts
 
 SURVEY_ROWS = 2048
-DETERMINED_BELOW = 0.05
-"""A variable is a function of its parents if they leave less than this share of its variance."""
+CODES_READY = 0.6
+"""The progress from which the encoder can stand in for labels."""
 
 
 class IcmVaeSettings(MethodSettings):
@@ -89,9 +90,10 @@ class IcmVae(Method):
     watched_terms = ("reconstruction",)
     settings: IcmVaeSettings
     decoder: Decoder
+    log_variance_offset: Tensor
     noise_bank: Tensor
-    determined: Tensor
-    """Whether each causal code was found to be a function of its parents."""
+    stage: Tensor
+    """How many of the two occasions for choosing parts have passed."""
 
     def __init__(self, task: Task, settings: IcmVaeSettings) -> None:
         super().__init__(task, settings)
@@ -121,8 +123,12 @@ class IcmVae(Method):
         self.prior = ParentNetworks(
             self.graph, self.codec, width if is_published else 16, activation, copies=2
         )
+        # Style codes start as pure noise, so the labelled codes are the first to describe the picture.
+        self.register_buffer(
+            "log_variance_offset", torch.where(torch.arange(size) < self.causal, -7.0, 0.0), False
+        )
         self.register_buffer("noise_bank", torch.zeros(SURVEY_ROWS, size))
-        self.register_buffer("determined", torch.zeros(self.causal, dtype=torch.bool))
+        self.register_buffer("stage", torch.tensor(0))
 
     def prepare(self, training: TrainingRows) -> None:
         self.codec.fit(*training.labels())
@@ -130,7 +136,7 @@ class IcmVae(Method):
     def loss(self, batch: Batch, progress: Tensor) -> dict[str, Tensor]:
         assert batch.labels is not None and batch.known is not None
         settings, causal = self.settings, slice(self.causal)
-        posterior = Gaussian.from_output(self.encoder(batch.observations), -7.0)
+        posterior = Gaussian.from_output(self.encoder(batch.observations), self.log_variance_offset)
         drawn = posterior.sample()
         codes = self._codes(drawn)
         labels, known = self.codec(batch.labels), batch.known[:, self.codec.owner]
@@ -153,50 +159,47 @@ class IcmVae(Method):
         terms["anchor"] = (
             settings.anchor * known * 0.5 * ((centre - labels) / settings.prior_deviation).square()
         )
-        terms["style"] = settings.style_cost * posterior.divergence()[:, self.causal :]
         beta = settings.beta * (progress / settings.anneal).clamp(max=1) if settings.anneal else settings.beta
         weight = beta / len(codes)
-        reconstruction = self.decoder.error(codes, batch.observations)
-        return {"reconstruction": reconstruction} | {
-            name: weight * term.sum() for name, term in terms.items()
+        return {
+            "reconstruction": self.decoder.error(codes, batch.observations),
+            **{name: weight * term.sum() for name, term in terms.items()},
+            "style": settings.style_cost * posterior.divergence()[:, self.causal :].sum() / len(codes),
         }
 
     def revise(self, training: TrainingRows, progress: float) -> None:
-        """Split the decoder into parts whenever early training finds more variables to be determined."""
-        decoder = self.decoder
-        if not (self.settings.decoder_parts and isinstance(decoder, PatchDecoder) and 0.1 < progress < 0.7):
+        """Split the decoder into parts: at once from the labels, and again later if they do not tell all."""
+        decoder, stage = self.decoder, 1 + (progress >= CODES_READY)
+        if not (self.settings.decoder_parts and isinstance(decoder, PatchDecoder)) or self.stage >= stage:
             return
-        causal = torch.cat([self._best_codes(batch) for batch in training.batches(64, 384)])[:, : self.causal]
-        unexplained = (causal - self.flow.conditionals(causal)[1]).var(0) / causal.var(0)
-        determined = torch.stack(
-            [unexplained[block].mean() < DETERMINED_BELOW for block in self.codec.blocks]
-        )
-        determined = (determined[self.codec.owner] & ~self.codec.is_category) | self.determined
-        if determined.equal(self.determined):
+        self.stage.fill_(stage)
+        complete = bool(training.labels()[1].all())
+        if (stage == 1 and not complete) or (stage == 2 and complete and not self._uses_style(training)):
             return
-        self.determined.copy_(determined)
         # A random projection keeps the distances between patches at a fraction of their size.
-        projection = torch.randn(decoder.patch**2 * decoder.channels, 16, device=causal.device)
-        batches = training.batches(64, SURVEY_ROWS)
-        surveyed = [
-            (self._best_codes(b), (decoder.patches(b.observations) @ projection).transpose(0, 1))
-            for b in batches
-        ]
-        codes, patches = map(torch.cat, zip(*surveyed, strict=True))
-        # Without its noise, a determined variable competes on equal terms even if its labels are coarse.
-        causal = codes[:, : self.causal]
-        causal.copy_(self.flow(torch.zeros_like(causal), ~determined, causal))
-        owners = [self.graph.names[index] for index in self.codec.owner]
-        names = {owner for owner, flag in zip(owners, determined, strict=True) if flag}
-        decoder.restrict(*choose_parts(self.graph, names, codes, owners, patches, decoder.MAX_PARTS))
-
-    def _best_codes(self, batch: Batch) -> Tensor:
-        """The encoder's codes, which are rough early on, with the labels in their place where known."""
-        assert batch.labels is not None and batch.known is not None
-        causal, style = self.encode(batch.observations).tensor_split([self.causal], 1)
-        return torch.cat(
-            [torch.where(batch.known[:, self.codec.owner], self.codec(batch.labels), causal), style], 1
+        projection = torch.randn(decoder.patch**2 * decoder.channels, 16, device=self.stage.device)
+        codes, patches = [], []
+        for batch in training.batches(64, SURVEY_ROWS):
+            assert batch.labels is not None and batch.known is not None
+            labels = self.codec(batch.labels)
+            read = (
+                self.encode(batch.observations)
+                if stage == 2
+                else functional.pad(labels, (0, self.settings.style_dim))
+            )
+            # Labels are sharper than the codes of a half-trained encoder.
+            read[:, : self.causal] = torch.where(
+                batch.known[:, self.codec.owner], labels, read[:, : self.causal]
+            )
+            codes.append(read)
+            patches.append((decoder.patches(batch.observations) @ projection).transpose(0, 1))
+        decoder.restrict(
+            *choose_parts(self.graph, self.codec, torch.cat(codes), torch.cat(patches), decoder.MAX_PARTS)
         )
+
+    def _uses_style(self, training: TrainingRows) -> bool:
+        style = self.encode(next(training.batches(64)).observations)[:, self.causal :]
+        return bool(((style - style.mean(0)).square().mean(0) > 0.1).any())
 
     def finish(self, training: TrainingRows) -> None:
         codes = torch.cat([self.encode(batch.observations) for batch in training.batches(64, SURVEY_ROWS)])

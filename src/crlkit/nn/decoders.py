@@ -59,7 +59,7 @@ class PatchDecoder(Decoder):
         super().__init__()
         self.channels, self.height, self.breadth = shape
         side = math.isqrt(self.height * self.breadth)
-        self.patch = max(2, min(8, side // 8), side // 16)
+        self.patch = max(8, side // 16) if side >= 64 else max(2, side // 12)
         self.rows, self.columns = math.ceil(self.height / self.patch), math.ceil(self.breadth / self.patch)
         count, pixels = self.rows * self.columns, self.patch**2 * self.channels
         self.trunk = nn.Sequential(mlp(inputs, width, width, width // 2), nn.SiLU())

@@ -5,6 +5,7 @@ ignores interventions on the effect. So each patch gets a set of variables none 
 others, and which still determines them all. Such a set hides nothing, and it leaves one way to draw the patch.
 """
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from itertools import combinations
@@ -12,39 +13,48 @@ from itertools import combinations
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from crlkit.core.graph import Graph
+from crlkit.nn.flows import parent_mask
+from crlkit.nn.labels import LabelCodec
 
 MAX_CANDIDATES = 128
+DETERMINED_BELOW = 0.25
+"""A variable is a function of its parents if they predict it to within this share of its spread."""
 SLACK = 0.08
 """Errors that differ by less than this share of what a patch's best set explains count as equal."""
 FINAL_EFFECT_DISCOUNT = 0.6
-"""Among sets of one size, an effect without children is preferred: it has no other way to show."""
+"""Among sets of one size, an effect without children is preferred: it has no other way to show. An effect
+with children is avoided as much."""
 
 
 def choose_parts(
-    graph: Graph,
-    determined: set[str],
-    codes: Tensor,
-    owners: Sequence[str],
-    patches: Tensor,
-    limit: int,
+    graph: Graph, codec: LabelCodec, codes: Tensor, patches: Tensor, limit: int
 ) -> tuple[Tensor, Tensor]:
     """The masks of at most `limit` parts, (parts, codes), and the part of each patch.
 
-    `determined` are the variables that are functions of their parents, `owners` names each causal code's variable,
-    and `patches` is (rows, patches, features).
+    `codes` is (rows, codes), with any style codes last, and `patches` is (rows, patches, features).
     """
+    determined, codes = _find_determined(graph, codec, codes)
+    if not determined:
+        return torch.ones(1, codes.shape[1], dtype=torch.bool), torch.zeros(
+            patches.shape[1], dtype=torch.long
+        )
+    owners = [graph.names[index] for index in codec.owner]
     tangled = [name for name in graph.order if name in determined or graph.descendants(name) & determined]
     influence = _noise_influence(graph, determined)
+    preference = dict.fromkeys(tangled, 1.0)
+    preference |= {
+        name: 1 / FINAL_EFFECT_DISCOUNT if graph.children(name) else FINAL_EFFECT_DISCOUNT
+        for name in determined
+    }
 
     def is_free(names: Sequence[str]) -> bool:
         return bool(np.linalg.matrix_rank(np.array([influence[name] for name in names])) == len(names))
 
     def completed(names: tuple[str, ...]) -> frozenset[str]:
-        # Like goes with like: causes are completed by causes, and effects by effects.
-        has_effect = not determined.isdisjoint(names)
-        for name in sorted(tangled, key=lambda name: (name in determined) != has_effect):
+        for name in sorted(tangled, key=preference.__getitem__):
             names = (*names, name) if name not in names and is_free((*names, name)) else names
         return frozenset(names)
 
@@ -54,22 +64,55 @@ def choose_parts(
 
     causes = tuple(name for name in tangled if name not in determined)
     candidates = [causes, *(names for names in _subsets(tangled, len(causes)) if is_free(names))]
+    candidates += sorted(
+        tuple(sorted(names)) for names in {*map(completed, candidates)} - {*map(frozenset, candidates)}
+    )
     errors = torch.stack([_neighbour_error(codes[:, mask(names)], patches) for names in candidates]).cpu()
     sizes = torch.tensor([len(names) for names in candidates])[:, None]
-    final_effects = torch.tensor([sum(not graph.children(name) for name in names) for names in candidates])
+    discounts = torch.tensor([math.prod(preference[name] for name in names) for names in candidates])[:, None]
     best, unexplained = errors.min(0).values, 2 * len(patches) * patches.var(0).sum(1).cpu()
     excess = (errors - best) / (unexplained - best).clamp(1e-12)
     smallest = torch.where(excess <= SLACK, sizes, len(tangled)).min(0).values
-    costs = torch.where(
-        sizes == smallest, (excess + SLACK) * FINAL_EFFECT_DISCOUNT ** final_effects[:, None], torch.inf
-    )
+    costs = (excess + SLACK) * discounts
     # Where every set does equally well, or none explains anything, the patch shows none of these variables.
     informative = (excess.max(0).values > SLACK) & (best < 0.8 * unexplained)
-    completions = [completed(names) for names in candidates]
-    chosen = [completions[index] for index in torch.where(informative, costs.argmin(0), 0)]
+    cores = torch.where(informative, torch.where(sizes == smallest, costs, torch.inf).argmin(0), 0)
+    chosen = []
+    for core, cost in zip((set(candidates[index]) for index in cores), costs.T.tolist(), strict=True):
+        # The full set is the best one that holds the core. A core of causes is completed by causes.
+        full = [i for i, names in enumerate(candidates) if len(names) == len(causes) and core <= set(names)]
+        chosen.append(frozenset(candidates[min(full, key=cost.__getitem__)] if core & determined else causes))
     parts = [names for names, _ in Counter(chosen).most_common(limit)]
     part = [parts.index(names) if names in parts else 0 for names in chosen]
     return torch.stack([mask(names) for names in parts]), torch.tensor(part)
+
+
+def _find_determined(graph: Graph, codec: LabelCodec, codes: Tensor) -> tuple[set[str], Tensor]:
+    """The variables that are functions of their parents, and the codes with those variables smoothed.
+
+    Smoothed, an effect competes on equal terms with its causes even if its labels are coarse.
+    """
+    determined, smoothed = set(), codes.clone()
+    for index, (variable, block) in enumerate(zip(codec.variables, codec.blocks, strict=True)):
+        parents = codes[:, : codec.size][:, parent_mask(graph).to(codes.device)[index, codec.owner]]
+        neighbours = 16 + 4 * parents.shape[1]
+        if variable.kind != "categorical" and parents.shape[1] and len(codes) > 2 * neighbours:
+            values = codes[:, block]
+            fitted = _local_linear_fit(parents, values, neighbours)
+            # A median, so that a few wrong labels do not hide the function.
+            spread = (values - values.mean(0)).norm(dim=1).median()
+            if (values - fitted).norm(dim=1).median() < DETERMINED_BELOW * spread:
+                determined.add(variable.name)
+                smoothed[:, block] = fitted
+    return determined, smoothed
+
+
+def _local_linear_fit(inputs: Tensor, values: Tensor, neighbours: int) -> Tensor:
+    """Each row's value as a plane through its neighbours predicts it."""
+    nearest = _distances(inputs).topk(neighbours, largest=False).indices
+    design = functional.pad(inputs[nearest] - inputs[:, None], (1, 0), value=1)
+    ridge = 1e-3 * torch.eye(design.shape[2], device=inputs.device)
+    return torch.linalg.solve(design.mT @ design + ridge, design.mT @ values[nearest])[:, 0]
 
 
 def _noise_influence(graph: Graph, determined: set[str]) -> dict[str, np.ndarray]:
@@ -92,7 +135,9 @@ def _subsets(names: Sequence[str], largest: int) -> list[tuple[str, ...]]:
 
 def _neighbour_error(codes: Tensor, patches: Tensor) -> Tensor:
     """Per patch, how much rows differ from their nearest neighbour in these codes: low if they explain it."""
-    distances = torch.cdist(codes, codes, compute_mode="donot_use_mm_for_euclid_dist").fill_diagonal_(
-        torch.inf
-    )
-    return (patches - patches[distances.argmin(1)]).square_().sum((0, 2))
+    return (patches[_distances(codes).min(1).indices].sub_(patches)).square_().sum((0, 2))
+
+
+def _distances(rows: Tensor) -> Tensor:
+    """Between all pairs of rows, and infinite from a row to itself."""
+    return torch.cdist(rows, rows).fill_diagonal_(torch.inf)
