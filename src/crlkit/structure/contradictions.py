@@ -52,6 +52,6 @@ def contradictions(data: Dataset) -> list[str]:
 def _warning(child: str, other: str, share: float, has_parents: bool) -> str:
     return (
         f"The labels contradict the graph: {other} explains {share:.0%} of the variance of {child}"
-        f"{' beyond its parents' * has_parents}, yet no edge joins them. An edge may be missing or reversed, or "
-        "they have a common cause. Correct --graph, or try --graph learn."
+        f"{' beyond its parents' * has_parents}, yet no edge joins them. An edge may be missing or "
+        "reversed, or they have a common cause. Correct --graph, or try --graph learn."
     )

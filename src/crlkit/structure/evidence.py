@@ -59,7 +59,7 @@ class Evidence:
             data.variables,
             table[labels].to_numpy(float),
             [slice(*ends) for ends in pairwise([*starts.tolist(), len(table)])],
-            table.reindex(columns=targets).fillna(False).to_numpy(bool),
+            table.reindex(columns=targets).to_numpy(float) == 1,
             recorded,
             forbidden,
         )

@@ -15,10 +15,11 @@ from crlkit.data.dataset import Dataset
 from crlkit.data.loading import load_data
 from crlkit.metrics.diagnostics import listed
 from crlkit.structure.contradictions import contradictions
+from crlkit.structure.directions import causes_first, undirected_edges
 from crlkit.structure.evidence import FEWEST_ROWS, Evidence
 from crlkit.structure.mechanisms import NOISE_FLOOR, Mechanisms
 from crlkit.structure.results import LearnedEdge, LearnedGraph
-from crlkit.structure.search import Dag, Search, edges_of, undirected_edges
+from crlkit.structure.search import Dag, Search, edges_of
 
 MOST_VARIABLES = 100
 FEW_ROWS = 500
@@ -42,10 +43,11 @@ def learn_graph(data: Any, *, seed: int = 0, **options: Any) -> LearnedGraph:
         dag = search.run(seed)
         open_edges = undirected_edges(dag, {edge for edge in edges_of(dag) if search.reversible(dag, *edge)})
         graph = Graph.of(data.names, ((data.names[a], data.names[b]) for a, b in edges_of(dag)))
+        place = causes_first(dag, open_edges).index
         edges = [
             LearnedEdge(
-                parent=data.names[parent],
-                child=data.names[child],
+                parent=data.names[min(parent, child, key=place)],
+                child=data.names[max(parent, child, key=place)],
                 directed=(parent, child) not in open_edges,
                 confidence=_confidence(search, dag, graph, parent, child),
             )
@@ -78,7 +80,7 @@ def wants_learning(options: dict[str, Any]) -> bool:
 
 
 def settle_graph(data: Dataset, learn: bool, seed: int = 0) -> tuple[Dataset, dict[str, Any] | None]:
-    """The data with the graph to use, and what was found: the estimate, or a given graph's `contradictions`."""
+    """The data with the graph to use, and the findings: an estimate, or a given graph's `contradictions`."""
     if not learn:
         found = contradictions(data)
         return data, {"contradictions": found} if found else None
@@ -92,7 +94,7 @@ def _evidence(data: Dataset, seed: int) -> Evidence:
         raise CrlkitError("--graph learn needs labels, and the data has none. Give them with --labels FILE.")
     if len(data.variables) > MOST_VARIABLES:
         raise CrlkitError(
-            f"--graph learn takes up to {MOST_VARIABLES} variables, and the data has {len(data.variables):,}. "
+            f"--graph learn takes up to {MOST_VARIABLES} variables, and the data has {len(data.names):,}. "
             "Choose some with --variables."
         )
     if "time" in data.table and data.table["time"].nunique() > 1:
@@ -132,8 +134,9 @@ def _notes(learned: LearnedGraph, evidence: Evidence, determined: list[str]) -> 
     if learned.undirected:
         chosen = listed(f"{parent} -> {child}" for parent, child in learned.undirected)
         notes.append(
-            f"The data cannot direct the edges marked --. A model gets {chosen}, an arbitrary choice on which "
-            "its counterfactuals depend. If you know better, give the graph with --graph."
+            f"The data cannot direct the edges marked --. A model gets {chosen}, by the order of the "
+            "variables. That choice is arbitrary, and counterfactuals depend on it. If you know better, give "
+            "the graph with --graph."
         )
     if determined and any(edge.confidence < 0.9 for edge in learned.edges if edge.child in determined):
         notes.append(

@@ -68,7 +68,7 @@ class Mechanisms:
         return self.advantage(child, parents, frozenset()) * alone.rows / max(rows, 1)
 
     def closeness(self) -> tuple[Array, Array]:
-        """How strongly each two variables depend on each other, alone and given all others: a cheap screen."""
+        """A cheap screen: the dependence of each two variables, alone and given all others."""
         columns = np.concatenate([basis.curve for basis in self.bases])
         for part in self.evidence.environments:
             columns[:, part] -= columns[:, part].mean(axis=1, keepdims=True)
@@ -103,13 +103,13 @@ class Mechanisms:
             likelihood, variance, changed = self._share(moments[:, kept[:, None], kept], inputs, child)
             correction = rows / (rows - inputs - 1)
             penalty = inputs * outputs * correction + len(parents) * (math.log(rows) / 2 + EDGE_COST * rows)
-            # Of two sets that both determine the child, the one that a spline follows more closely is simpler.
+            # Of two sets that both determine the child, the one that a spline follows better is simpler.
             score = likelihood - penalty - 0.1 * min(variance / NOISE_FLOOR, 1)
             fits.append(Fit(score, rows, variance * correction, frozenset(np.flatnonzero(changed).tolist())))
         return max(fits, key=lambda fit: fit.score)
 
     def _share(self, moments: Array, inputs: int, child: int) -> tuple[float, float, Mask]:
-        """The likelihood, the shared mechanism's noise variance, and the environments that do not share it."""
+        """The likelihood, the shared mechanism's noise variance, and the environments that change it."""
         rows, changed = moments[:, 0, 0], self._targeted[child].copy()
         if not rows[~changed].any():
             changed[rows.argmax()] = False
@@ -117,7 +117,7 @@ class Mechanisms:
         if not self.evidence.recorded[child] and len(rows) > 1:
             cost = 1.5 * math.log(rows.sum()) + CHANGE_COST * rows
             for _ in range(6):
-                # While an outlying environment spoils the shared fit all others seem changed, so it goes first.
+                # An outlying environment makes all the others seem changed too, so it goes first.
                 apart = ~changed & (own - cost > shared)
                 worse = apart & (variances > np.average(variances, weights=rows * ~changed))
                 more = changed | (worse if worse.any() else apart)
@@ -132,7 +132,7 @@ class Mechanisms:
 
 
 def _likelihoods(moments: Array, inputs: int, changed: Mask) -> tuple[Array, Array, Array]:
-    """For each environment: the log-likelihood of the shared mechanism and of its own, and the former's error.
+    """Per environment: the log-likelihood of the shared mechanism and of its own, and the former's error.
 
     `moments` are (environments, columns, columns), over a constant, the other inputs, and the response.
     """

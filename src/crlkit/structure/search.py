@@ -130,28 +130,3 @@ def _ancestors(dag: Dag, variables: Parents) -> Parents:
     """The variables and all their causes."""
     wider = variables.union(*(dag[variable] for variable in variables))
     return variables if wider == variables else _ancestors(dag, wider)
-
-
-def undirected_edges(dag: Dag, open_edges: set[tuple[int, int]]) -> set[tuple[int, int]]:
-    """Those of `open_edges` that neither a collider nor one of Meek's (1995) rules directs."""
-    edges, left = set(edges_of(dag)), set(open_edges)
-
-    def apart(a: int, b: int) -> bool:
-        return a != b and (a, b) not in edges and (b, a) not in edges
-
-    def causes(child: int) -> list[int]:
-        return [parent for parent in dag[child] if (parent, child) not in left]
-
-    def compelled(a: int, b: int) -> bool:
-        beside = [c for c in range(len(dag)) if (a, c) in left or (c, a) in left]
-        return (
-            any(apart(c, a) for c in dag[b])
-            or any(apart(c, b) for c in causes(a))
-            or any(a in causes(c) for c in causes(b))
-            or any(apart(c, d) for c in causes(b) for d in causes(b) if c in beside and d in beside)
-            or any(apart(d, b) and not apart(a, c) for c in causes(b) for d in causes(c) if d in beside)
-        )
-
-    while directed := {edge for edge in left if compelled(*edge)}:
-        left -= directed
-    return left
