@@ -6,16 +6,15 @@
 raw values, which lets the variable with the largest unit dominate.
 """
 
-from pydantic import Field
 from torch import Tensor
 
-from crlkit.methods.base import Batch, Method, MethodSettings, Task, TrainingRows
+from crlkit.methods.base import Batch, Method, MethodSettings, Task, TrainingRows, redefault
 from crlkit.nn.encoders import build_encoder
 from crlkit.nn.labels import LabelCodec
 
 
 class SupervisedSettings(MethodSettings):
-    tolerance: float = Field(0.005, gt=0)
+    tolerance: float = redefault("tolerance", 0.005)
 
 
 class Supervised(Method):

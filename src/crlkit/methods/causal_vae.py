@@ -1,0 +1,91 @@
+"""CausalVAE (Yang, Liu, Chen, Shen, Hao and Wang, CVPR 2021).
+
+With standardised labels u, and a learned adjacency A whose row A_i masks the parents of i:
+
+    graph   min over A, g of  Σ_i ½·log E‖u_i − g_i(A_i∘u)‖² + λ·|A|,   with tr exp(A) = n (no cycles)
+    model   z_i = g_i(A_i∘z) + ε_i
+    loss    E[−log p(x|z)] + KL(q(ε|x) ‖ N(0, I)) + KL(q(z|x) ‖ N(u, σ²))
+
+Every edge starts with the same chance; the released code starts from nearly the true Pendulum graph. The graph
+is fitted to the labels before the networks are, with sampled 0-or-1 masks, since a network can undo a small
+weight. Its score is a likelihood, since a plain squared error orients edges by their units. The paper's linear
+causal layer and its mask layer are one non-linear layer here, and the release's attention is left out.
+"""
+
+import networkx
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from crlkit.core.graph import Graph
+from crlkit.core.progress import say
+from crlkit.methods.base import Batch, TrainingRows
+from crlkit.methods.structural import MaskedNetworks, StructuralSettings, StructuralVae
+from crlkit.methods.variational import minimise
+
+GRAPH_BATCH = 128
+LEAST_ERROR = 0.003
+"""Below this share of a label's variance, a better fit earns little: noise-free equations would earn without end."""
+
+
+class CausalVaeSettings(StructuralSettings):
+    graph_steps: int = Field(1500, ge=1)
+    """Steps that learn the graph from the labels."""
+    edge_cost: float = Field(0.02, ge=0)
+    """λ, the nats per row that an edge must earn."""
+
+
+class CausalVae(StructuralVae):
+    """Codes tied to labelled variables, with a graph learned from the labels."""
+
+    name = "causal-vae"
+    needs = frozenset({"labels"})
+    identifies = "Each labelled variable, through its labels. The graph, if its noise is additive and not all is linear."
+    Settings = CausalVaeSettings
+
+    @property
+    def graph(self) -> Graph:
+        """The learned graph."""
+        names = [variable.name for variable in self.task.variables]
+        return Graph.of(
+            names, [(names[parent], names[child]) for child, parent in self.parents.nonzero().tolist()]
+        )
+
+    def prepare(self, training: TrainingRows) -> None:
+        super().prepare(training)
+        values, known = training.labels()
+        labelled = known.any(1)
+        chances = self._edge_chances(*self.standardised(Batch(values, values[labelled], known[labelled])))
+        # The penalty is finite, so a cycle may be left. Its least likely edge goes.
+        graph = networkx.empty_graph(len(chances), networkx.DiGraph)
+        for child, parent in sorted((chances > 0.5).nonzero().tolist(), key=lambda edge: -chances[*edge]):
+            if not networkx.has_path(graph, child, parent):
+                graph.add_edge(parent, child)
+                self.parents[child, parent] = 1
+        say(f"Learned the graph: {self.graph}")
+
+    def _edge_chances(self, labels: Tensor, known: Tensor) -> Tensor:
+        count, settings = len(self.parents), self.settings
+        networks = MaskedNetworks(self.codec, 16).to(labels.device)
+        logits = nn.Parameter(torch.zeros_like(self.parents))
+        allowed = 1 - torch.eye(count, device=labels.device)
+        average = torch.eye(count, device=labels.device)[self.codec.owner]
+        average = average / average.sum(0)
+
+        def loss(progress: float) -> Tensor:
+            rows = torch.randint(len(labels), (GRAPH_BATCH,), device=labels.device)
+            uniform = torch.rand(count, GRAPH_BATCH, count, device=labels.device)
+            soft = (logits[:, None] + uniform.logit(1e-6)).sigmoid()
+            mask = (soft + (soft.round() - soft).detach()) * allowed[:, None]
+            errors = known[rows] * (labels[rows] - networks(labels[rows], mask)).square()
+            error = errors.sum(0) / known[rows].sum(0).clamp(1) @ average
+            chances = logits.sigmoid() * allowed
+            cycles = chances.matrix_exp().trace() - count
+            return (
+                0.5 * (error + LEAST_ERROR).log().sum()
+                + settings.edge_cost * chances.sum()
+                + 0.01 * 3000**progress * cycles.log1p()
+            )
+
+        minimise(loss, [logits, *networks.parameters()], settings.graph_steps)
+        return logits.sigmoid() * allowed

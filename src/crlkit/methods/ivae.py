@@ -1,0 +1,82 @@
+"""iVAE (Khemakhem, Kingma, Monti and Hyvärinen, AISTATS 2020).
+
+    prior   p(z|u) = Π_i N(z_i; m_i(u), s_i(u)²)          u is the environment, the time, or the labels
+    loss    E[−log p(x|z)] + β·KL(q(z|x) ‖ p(z|u))
+
+The paper's encoder reads u too. This one does not, because u may be the very label that is scored.
+"""
+
+from typing import Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from crlkit.methods.base import Batch, Signal, Task, TrainingRows
+from crlkit.methods.variational import ConditionalSettings, ConditionalVae, chosen_signal
+from crlkit.nn.gaussians import Gaussian
+from crlkit.nn.labels import LabelCodec
+from crlkit.nn.layers import mlp
+
+SIGNALS: dict[str, Signal] = {"environment": "environment", "time": "order", "labels": "labels"}
+
+
+class IvaeSettings(ConditionalSettings):
+    auxiliary: Literal["auto", "environment", "time", "labels"] = "auto"
+    """What the prior depends on. `auto` takes the first of these three that the data has."""
+    segments: int = Field(64, ge=2)
+    """With `time`: a longer clip is cut into this many stretches, each with one prior."""
+
+
+class GaussianPrior(nn.Module):
+    """A network gives the mean and log-variance. It starts as the standard normal."""
+
+    def __init__(self, network: nn.Sequential) -> None:
+        super().__init__()
+        self.network = network
+        for parameter in network[-1].parameters():
+            nn.init.zeros_(parameter)
+
+    def forward(self, codes: Tensor, condition: Tensor) -> Tensor:
+        return Gaussian.from_output(self.network(condition), 0).log_density(codes).sum(1)
+
+
+class Ivae(ConditionalVae):
+    """A VAE whose codes are independent given an auxiliary variable."""
+
+    name = "ivae"
+    needs = frozenset({"environment"})
+    identifies = (
+        "Each of n variables, if they are independent given the auxiliary variable (environment, time or "
+        "labels), and it changes their means and variances in 2n + 1 different ways."
+    )
+    Settings = IvaeSettings
+    clip_frames = 1
+
+    def __init__(self, task: Task, settings: IvaeSettings) -> None:
+        size = settings.codes or task.variable_count
+        super().__init__(task, settings, size)
+        self.segments = min(task.frames, settings.segments)
+        self.codec = LabelCodec(task.variables) if "labels" in task.signals else None
+        if self.codec:
+            network = mlp(2 * self.codec.size, 64, 64, 2 * size)
+        else:
+            network = nn.Sequential(nn.Embedding(task.environments or self.segments, 2 * size))
+        self.prior = GaussianPrior(network)
+
+    @classmethod
+    def signals(cls, settings: IvaeSettings, available: frozenset[Signal]) -> frozenset[Signal]:
+        return chosen_signal(SIGNALS, settings.auxiliary, available)
+
+    def prepare(self, training: TrainingRows) -> None:
+        if self.codec:
+            self.codec.fit(*training.labels())
+
+    def rows(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        if batch.environment is not None:
+            return batch.observations, batch.environment
+        if batch.time is not None:
+            return batch.observations[:, 0], batch.time[:, 0] * self.segments // self.task.frames
+        assert self.codec and batch.labels is not None and batch.known is not None
+        known = batch.known[:, self.codec.owner].float()
+        return batch.observations, torch.cat([known * self.codec(batch.labels), known], 1)

@@ -1,0 +1,62 @@
+"""Multiview learning of content and style (von Kügelgen et al., NeurIPS 2021; Yao et al., ICLR 2024).
+
+With content c and style s of a view x, and c⁺ the content of another view of the same instance:
+
+    loss    InfoNCE(−‖c − c⁺‖²) + w·(E[−log p(x | c⁺, s)] + KL(q(s|x) ‖ N(0, I)))
+
+The first term is the papers' alignment with maximal entropy. They discard the style; the second term learns it.
+Content comes free from the other view while style is paid for, so the style keeps only what is not shared. One
+encoder serves all cameras, and the content is that of all views, not of each subset as in Yao et al.
+"""
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from crlkit.methods.base import Batch, Task, redefault
+from crlkit.methods.variational import CodeSettings, Vae, VaeSettings, names_with_style
+from crlkit.nn.contrast import info_nce
+
+
+class MultiviewSettings(VaeSettings, CodeSettings):
+    batch_size: int = redefault("batch_size", 32)
+    style_dim: int = Field(4, ge=0, le=512)
+    """Unscored codes for what differs between the views."""
+    style_weight: float = Field(0.02, ge=0)
+    """w, the weight of reconstruction and of the style's divergence."""
+
+
+class Multiview(Vae):
+    """Content that the views of an instance share, apart from each view's own style."""
+
+    name = "multiview"
+    needs = frozenset({"views"})
+    identifies = "The variables that the views share, as a block, given as many codes as there are of them."
+    Settings = MultiviewSettings
+
+    def __init__(self, task: Task, settings: MultiviewSettings) -> None:
+        content = settings.codes or task.variable_count
+        super().__init__(task, settings, content + settings.style_dim)
+        self.content = content
+
+    def loss(self, batch: Batch, progress: Tensor) -> dict[str, Tensor]:
+        instances, views = batch.observations.shape[:2]
+        observations = batch.observations.flatten(0, 1)
+        posterior = self.posterior(observations)
+        content = posterior.mean[:, : self.content]
+        squares = content.square().sum(1)
+        similarity = 2 * content @ content.T - squares - squares[:, None]
+        # One view of each instance is drawn again, from its own style and the next view's content.
+        first = views * torch.arange(instances, device=content.device)
+        view = torch.randint_like(first, views)
+        drawn, partner = first + view, first + (view + 1) % views
+        codes = torch.cat([content[partner], posterior.sample()[drawn, self.content :]], 1)
+        weight = self.settings.style_weight
+        return {
+            "contrast": info_nce(similarity, views),
+            "reconstruction": weight * self.reconstruction(codes, observations[drawn]),
+            "style": weight * self.warmth(progress) * posterior.divergence()[:, self.content :].sum(1).mean(),
+        }
+
+    def code_names(self, count: int) -> list[str]:
+        return names_with_style(self.content, count)
