@@ -1,0 +1,98 @@
+"""The tables as Markdown, LaTeX, CSV and JSON, and for the terminal. Users' text stays text in each."""
+
+import re
+from collections.abc import Iterable
+
+import pandas as pd
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console
+from rich.segment import Segments
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from crlkit.bench.jobs import FORMAT
+from crlkit.bench.results import Results
+from crlkit.bench.tables import Table, general_notes, score_tables, seed_table
+from crlkit.core.files import write_json, write_text
+
+MARKDOWN, LATEX, PAGE, PLOT, JSON = "results.md", "results.tex", "results.html", "sweeps.png", "results.json"
+RUNS_CSV, SUMMARY_CSV, SEEDS = "results.csv", "summary.csv", "seeds.md"
+OUTPUTS = (MARKDOWN, LATEX, PAGE, PLOT, JSON, RUNS_CSV, SUMMARY_CSV, SEEDS)
+
+LATEX_SPELLINGS = str.maketrans(
+    {character: "\\" + character for character in "&%$#_{}"}
+    | {character: f"{{{character}}}" for character in "[]*"}  # After \\ these would be its arguments.
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "²": "$^2$", "†": r"$\dagger$"}
+)
+
+
+def write_tables(results: Results) -> None:
+    folder, tables, notes = results.folder, score_tables(results), general_notes(results)
+    write_text(folder / MARKDOWN, "\n".join([*map(markdown, tables), "### Notes\n", _bullets(notes)]))
+    write_text(folder / SEEDS, markdown(seed_table(results)))
+    write_text(
+        folder / LATEX, "% Needs \\usepackage{booktabs}\n" + "\n".join(latex(t, notes) for t in tables)
+    )
+    write_text(folder / RUNS_CSV, csv(results.runs))
+    write_text(folder / SUMMARY_CSV, csv(results.summary))
+    write_json(folder / JSON, {"format": FORMAT, **results.to_dict()})
+
+
+def markdown(table: Table) -> str:
+    rule = ["---"] * table.words + ["---:"] * (len(table.heading) - table.words)
+    rows = [list(map(_in_markdown, row)) for row in (table.heading, *table.rows)]
+    body = "".join(f"| {' | '.join(row)} |\n" for row in (rows[0], rule, *rows[1:]))
+    return f"### {_in_markdown(table.title)}\n\n{body}" + (
+        f"\n{_bullets(table.notes)}" if table.notes else ""
+    )
+
+
+def latex(table: Table, notes: list[str]) -> str:
+    heading, *rows = (" & ".join(map(_in_latex, row)) + r" \\" for row in (table.heading, *table.rows))
+    lines = [
+        r"\begin{table}",
+        rf"\caption{{{_in_latex(table.title)}}}",
+        r"\centering\small",
+        rf"\begin{{tabular}}{{{'l' * table.words}{'r' * (len(table.heading) - table.words)}}}",
+        *(r"\toprule", heading, r"\midrule", *rows, r"\bottomrule"),
+        r"\end{tabular}",
+        rf"\par\smallskip\raggedright\footnotesize {_in_latex(' '.join(table.notes + notes))}",
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def csv(frame: pd.DataFrame) -> str:
+    """A spreadsheet would run text that starts like a formula, so it gets an apostrophe."""
+    words = frame.select_dtypes(exclude="number").replace(r"^(\s*[=+\-@])", r"'\1", regex=True)
+    return frame.assign(**words).to_csv(index=False, lineterminator="\n")
+
+
+def print_tables(results: Results, console: Console) -> None:
+    """The means alone, which fit a terminal. A wider table is not squeezed."""
+    for table in score_tables(results, spread=False):
+        drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        for position, (title, *cells) in enumerate(zip(table.heading, *table.rows, strict=True)):
+            width = max(map(cell_len, [*title.split(), *cells]))
+            drawn.add_column(Text(title), justify="left" if position < table.words else "right", width=width)
+        for row in table.rows:
+            drawn.add_row(*map(Text, row))
+        console.print(Text(table.title, "bold"))
+        console.print(Segments(console.render(drawn, console.options.update(width=10_000))), crop=False)
+        console.print(*map(Text, table.notes), "", sep="\n")
+    console.print(*map(Text, general_notes(results, spread=False)), sep="\n")
+
+
+def _bullets(notes: Iterable[str]) -> str:
+    return "".join(f"- {_in_markdown(note)}\n" for note in notes)
+
+
+def _in_markdown(text: str) -> str:
+    # An underscore between two letters or digits is no emphasis.
+    return re.sub(r"[\\`*\[\]<>|#$~&]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
+
+
+def _in_latex(text: str) -> str:
+    return " ".join(text.split()).translate(LATEX_SPELLINGS).replace("--", "-{}-")

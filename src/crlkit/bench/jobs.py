@@ -1,0 +1,186 @@
+"""One cell's work, done in a worker: train or load its subject, then score what is missing."""
+
+import os
+import pickle
+import sys
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass, field, replace
+from functools import cache
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+
+from crlkit.bench.cells import Cell
+from crlkit.bench.columns import Column, counterfactual_values
+from crlkit.bench.sources import data_identity
+from crlkit.bench.subjects import Model
+from crlkit.core.discovery import load_plugin
+from crlkit.core.errors import CrlkitError
+from crlkit.core.progress import quiet
+from crlkit.data.dataset import Dataset
+from crlkit.evaluation.evaluate import evaluate
+from crlkit.metrics.problem import Unscorable
+from crlkit.training.loop import seeded
+from crlkit.training.request import Request
+
+FORMAT = 1
+RECORDS, RUNS = "scores", "runs"
+
+_opened: dict[str, Dataset] = {}
+"""A worker's datasets, by identity. Their observations are mapped from disk, so keeping them costs little."""
+
+
+@dataclass
+class Record:
+    """What is known about a cell. It is stored in `scores/`."""
+
+    format: int = FORMAT
+    values: dict[str, float | None] = field(default_factory=dict)
+    """By `Column.key`. None is a score that does not apply."""
+    chance: dict[str, float | None] = field(default_factory=dict)
+    counterfactuals: dict[str, Any] = field(default_factory=dict)
+    """The figures of each variable, by split."""
+    supervision: str = ""
+    codes: int | None = None
+    seconds: float | None = None
+    """Of training or fitting, in the call that finished it."""
+    notes: list[str] = field(default_factory=list)
+    """What a reader of the table must know."""
+    warnings: list[str] = field(default_factory=list)
+    error: str = ""
+    traceback: str = ""
+
+    def lacks(self, columns: list[Column], context: bool) -> list[Column]:
+        return [column for column in columns if column.key not in (self.chance if context else self.values)]
+
+    def failed(self, error: BaseException) -> "Record":
+        if isinstance(error, CrlkitError):
+            return replace(self, error=str(error), traceback="")
+        trace = "".join(traceback.format_exception(error))
+        return replace(self, error=f"{type(error).__name__}: {error}", traceback=trace)
+
+
+@dataclass(frozen=True)
+class Job:
+    cell: Cell
+    key: str
+    data_identity: str
+    folder: Path
+    """Of its run, if it trains one."""
+    columns: list[Column]
+    record: Record
+    context: bool
+    threads: int
+    device: str
+    work: float
+
+
+def perform(job: Job) -> tuple[Record, float]:
+    """The record, with any failure in it, and the seconds taken."""
+    record, started = replace(job.record, error="", traceback=""), time.perf_counter()
+    try:
+        with quiet(), redirect_stdout(sys.stderr), _threads(job.threads), seeded(job.cell.seed or 0):
+            data = _data(job)
+            request = {"out": job.folder, "seed": job.cell.seed or 0, "device": job.device}
+            model = job.cell.subject.prepare(data, Request.parse(request | {"threads": job.threads}))
+            record.seconds = record.seconds or time.perf_counter() - started
+            record.supervision, record.notes = model.supervision, list(model.notes)
+            _score(model, data, job, record)
+    except (Exception, SystemExit) as error:
+        record = record.failed(error)
+    return record, time.perf_counter() - started
+
+
+def perform_remotely(plugins: list[str], pickled_job: bytes) -> tuple[Record, float]:
+    """The job may refer to a user's modules, so it is unpacked only after they are loaded."""
+    for plugin in plugins:
+        load_plugin(plugin)
+    return perform(pickle.loads(pickled_job))
+
+
+def _data(job: Job) -> Dataset:
+    if not (job.folder.parents[1] / RECORDS).is_dir():
+        raise CrlkitError(
+            f"This worker cannot see {job.folder.parents[1]}. Put --out on a disk that all nodes share."
+        )
+    if job.data_identity not in _opened:
+        data = job.cell.source.load()
+        if data_identity(data) != job.data_identity:
+            raise CrlkitError(
+                "The data has changed since the grid started, or differs on this node. Repeat the command, "
+                "on a cluster with one CRLKIT_CACHE for all nodes."
+            )
+        _opened[job.data_identity] = data
+    return _opened[job.data_identity]
+
+
+def _score(model: Model, data: Dataset, job: Job, record: Record) -> None:
+    @cache
+    def encoded(split: str) -> Dataset:
+        """Codes in the place of observations, so that `evaluate` treats every kind of row alike."""
+        rows = data.split(split)
+        codes = np.asarray(model.encode(rows)).reshape(len(rows), -1)
+        record.codes = codes.shape[1]
+        return replace(rows, table=rows.table.reset_index(drop=True), store=codes, folder=None)
+
+    def way(column: Column) -> tuple[str, ...]:
+        return column.split, column.metric or "", column.protocol, column.variables
+
+    for (split, metric, protocol, variables), group in groupby(sorted(job.columns, key=way), way):
+        entries: dict[str, Any] = {}
+        if metric and (rows := _restricted(encoded(split), variables)).variables:
+            try:
+                scores = evaluate(
+                    torch.clone,
+                    rows,
+                    split=split,
+                    protocol=protocol,
+                    metrics=metric,
+                    context=job.context,
+                    device="cpu",
+                )
+                entries, record.warnings = scores.metrics, [*record.warnings, *scores.warnings]
+            except Unscorable as error:
+                record.notes.append(str(error))
+        elif not metric and model.run and model.run.can_intervene:
+            scores = evaluate(model.run, data, split=split, metrics="mcc", context=False)
+            record.warnings = [*record.warnings, *scores.warnings]
+            if scores.counterfactuals:
+                record.counterfactuals[split] = scores.counterfactuals
+                values = counterfactual_values(scores.counterfactuals, data.graph)
+                entries = {score: {"value": value} for score, value in values.items()}
+        for column in group:
+            record.values[column.key] = entries.get(column.score, {}).get("value")
+            if job.context:
+                record.chance[column.key] = entries.get(column.score, {}).get("chance")
+    record.warnings = list(dict.fromkeys(record.warnings))
+
+
+def _restricted(data: Dataset, kind: str) -> Dataset:
+    if not data.variables:
+        raise CrlkitError("The data has no labels to score against. Give them with `labels` in its entry.")
+    variables = tuple(v for v in data.variables if kind == "all" or v.per_frame == (kind == "per-frame"))
+    return replace(data, description=replace(data.description, variables=variables, graph=None))
+
+
+@contextmanager
+def _threads(count: int) -> Iterator[None]:
+    """The same threads in every library, whatever process this is, for they decide how sums are rounded."""
+    before, variable = torch.get_num_threads(), os.environ.get("OMP_NUM_THREADS")
+    os.environ["OMP_NUM_THREADS"] = str(count)
+    torch.set_num_threads(count)
+    try:
+        with threadpool_limits(count):
+            yield
+    finally:
+        torch.set_num_threads(before)
+        os.environ.pop("OMP_NUM_THREADS")
+        if variable is not None:
+            os.environ["OMP_NUM_THREADS"] = variable

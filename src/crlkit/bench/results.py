@@ -1,0 +1,187 @@
+"""A grid's results, and the tables that all formats show."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import fmean, median, stdev
+from typing import Any
+
+import pandas as pd
+
+from crlkit.bench.cells import Cell, Layout, spelled
+from crlkit.bench.columns import Column
+from crlkit.bench.jobs import Record
+from crlkit.bench.subjects import Baseline
+from crlkit.data.dataset import Dataset
+
+AVERAGE = "Mean over the data"
+
+
+@dataclass
+class Outcome:
+    cell: Cell
+    key: str = ""
+    record: Record = field(default_factory=Record)
+    folder: Path | None = None
+
+    def status(self, columns: list[Column]) -> str:
+        if not self.record.lacks(columns, context=False):
+            return "done"
+        return "failed" if self.record.error else "not run"
+
+
+@dataclass
+class Line:
+    """One row of a table: a method on a dataset, over the seeds."""
+
+    data: str
+    point: dict[str, Any]
+    row: str
+    design: str
+    is_reference: bool
+    supervision: str
+    codes: str
+    statuses: list[str]
+    values: dict[Column, dict[int | None, float]]
+    """By seed."""
+    published: dict[str, float]
+
+    def statistics(self, column: Column) -> dict[str, float | None]:
+        values = list(self.values[column].values())
+        return {
+            "mean": fmean(values) if values else None,
+            "median": median(values) if values else None,
+            "deviation": stdev(values) if len(values) > 1 else None,
+            "minimum": min(values, default=None),
+            "maximum": max(values, default=None),
+        }
+
+
+@dataclass(repr=False)
+class Results:
+    layout: Layout
+    columns: list[Column]
+    folder: Path
+    outcomes: list[Outcome] = field(default_factory=list)
+    datasets: dict[str, Dataset] = field(default_factory=dict)
+    """One of each data entry's datasets, if any was opened."""
+
+    def __repr__(self) -> str:
+        return f"Results({str(self.folder)!r}, {len(self.outcomes)} runs, {len(self.failures)} failed)"
+
+    @property
+    def failures(self) -> list[Outcome]:
+        return [outcome for outcome in self.outcomes if outcome.status(self.columns) == "failed"]
+
+    @property
+    def runs(self) -> pd.DataFrame:
+        """One row for each run and score."""
+        return pd.DataFrame(self.run_entries()).astype({"seed": "Int64", "codes": "Int64"})
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """One row for each dataset, method and score, with statistics over the seeds."""
+        return pd.DataFrame(self.summary_entries())
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "title": self.layout.grid.title,
+            "runs": self.run_entries(),
+            "summary": self.summary_entries(),
+        }
+
+    def run_entries(self) -> list[dict[str, Any]]:
+        entries = []
+        for outcome in self.outcomes:
+            cell, record, status = outcome.cell, outcome.record, outcome.status(self.columns)
+            run = outcome.folder if outcome.folder and outcome.folder.is_dir() else None
+            before = _identify(cell.source.name, cell.source.point, cell.row, cell.source.design)
+            before |= {"supervision": cell.supervision or record.supervision, "seed": cell.seed}
+            after = {"status": status, "codes": record.codes, "seconds": record.seconds}
+            after |= {"run": str(run.relative_to(self.folder)) if run else ""}
+            after |= {"error": record.error if status == "failed" else ""}
+            for column in self.columns:
+                figures = {"value": record.values.get(column.key), "chance": record.chance.get(column.key)}
+                entries.append(before | column.model_dump() | figures | after)
+        return entries
+
+    def summary_entries(self) -> list[dict[str, Any]]:
+        return [
+            _identify(line.data, line.point, line.row, line.design)
+            | {"supervision": line.supervision, **column.model_dump(), **line.statistics(column)}
+            | {"runs": len(line.values[column]), "failed": line.statuses.count("failed")}
+            | {"published": line.published.get(column.score)}
+            for line in self.lines()
+            for column in self.columns
+        ]
+
+    def lines(self) -> list[Line]:
+        """In the grid's order, and then the means over the data."""
+        groups: dict[tuple[Any, ...], list[Outcome]] = {}
+        for outcome in self.outcomes:
+            cell = outcome.cell
+            place = cell.source.name, spelled(cell.source.point), cell.source.design
+            groups.setdefault((*place, cell.row, isinstance(cell.subject, Baseline)), []).append(outcome)
+        lines = [self._line(outcomes) for outcomes in groups.values()]
+        return lines + self._averages(lines) if self.layout.grid.average else lines
+
+    def _line(self, outcomes: list[Outcome]) -> Line:
+        cell, records = outcomes[0].cell, {outcome.cell.seed: outcome.record for outcome in outcomes}
+        values = {
+            column: {
+                seed: value
+                for seed, record in records.items()
+                if (value := record.values.get(column.key)) is not None
+            }
+            for column in self.columns
+        }
+        published = self.layout.data[cell.source.name].published.get(cell.row, [])
+        return Line(
+            cell.source.name,
+            cell.source.point,
+            cell.row,
+            cell.source.design,
+            isinstance(cell.subject, Baseline),
+            cell.supervision or _distinct(record.supervision for record in records.values()),
+            _distinct(record.codes for record in records.values()),
+            [outcome.status(self.columns) for outcome in outcomes],
+            values,
+            dict(zip(self.layout.grid.published.scores, published, strict=False)),
+        )
+
+    def _averages(self, lines: list[Line]) -> list[Line]:
+        """A seed counts only once it has a score on every dataset, lest a failure raise the mean."""
+        datasets = len({(line.data, spelled(line.point)) for line in lines})
+        groups: dict[tuple[Any, ...], list[Line]] = {}
+        for line in lines:
+            groups.setdefault((line.row, line.design, line.is_reference), []).append(line)
+        return [
+            Line(
+                AVERAGE,
+                {},
+                *key,
+                _distinct(line.supervision for line in group),
+                "",
+                [_worst(statuses) for statuses in zip(*(line.statuses for line in group), strict=False)],
+                {column: _means([line.values[column] for line in group]) for column in self.columns},
+                _means([line.published for line in group]),
+            )
+            for key, group in groups.items()
+            if len(group) == datasets > 1
+        ]
+
+
+def _identify(data: str, point: dict[str, Any], row: str, design: str) -> dict[str, Any]:
+    return {"data": data, "setting": spelled(point), "method": row, "design": design}
+
+
+def _distinct(items: Iterable[Any]) -> str:
+    return "; ".join(str(item) for item in dict.fromkeys(items) if item)
+
+
+def _worst(statuses: Sequence[str]) -> str:
+    return min(statuses, key=["failed", "not run", "done"].index)
+
+
+def _means(tables: Sequence[dict[Any, float]]) -> dict[Any, float]:
+    return {key: fmean(t[key] for t in tables) for key in tables[0] if all(key in t for t in tables)}
