@@ -1,6 +1,7 @@
 """Score a run or any encoder on a dataset."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from crlkit.evaluation.counterfactuals import Examiner
 from crlkit.evaluation.encoders import codes_of, resolve
 from crlkit.evaluation.predictor import train_reader
 from crlkit.evaluation.results import Evaluation
+from crlkit.evaluation.sequences import has_both_kinds, score_apart
 from crlkit.metrics.scoring import score
 from crlkit.training.run import Run
 
@@ -53,18 +55,20 @@ def evaluate(
     # Published protocols cut the rows in half as they come, and files are often sorted by factor.
     order = np.random.default_rng(seed).permutation(len(rows))
     codes = codes_of(model, rows, device)
-    scores = score(
-        rows.factors[order],
-        codes[order],
+    scorer = partial(
+        score,
         metrics=metrics,
         protocol=protocol,
         context=context,
         seed=seed,
-        groups=rows.table["instance"].to_numpy()[order],
-        variables=rows.variables,
         code_names=model.code_names if isinstance(model, Run) else None,
     )
-    result = Evaluation(**vars(scores), split=split)
+    if protocol == "default" and has_both_kinds(rows):
+        scores, of_clips = score_apart(rows.subset(order), codes[order], scorer)
+    else:
+        groups, of_clips = rows.table["instance"].to_numpy()[order], None
+        scores = scorer(rows.factors[order], codes[order], groups=groups, variables=rows.variables)
+    result = Evaluation(**vars(scores), split=split, global_scores=of_clips.to_dict() if of_clips else None)
     if isinstance(model, Run):
         result.graph = model.specification.learned_graph
         if model.can_intervene and counterfactual_rows != 0:

@@ -29,6 +29,8 @@ class Evaluation(Scores):
     """For a method that can intervene: `variables`, each with its figures, and `composition`."""
     graph: dict[str, Any] | None = None
     """The estimated graph, if it was learned, or else the `contradictions` of the given one, if any."""
+    global_scores: dict[str, Any] | None = None
+    """For clips, `Scores.to_dict()` of the global variables. The other scores are then of per-frame ones."""
 
     @property
     def learned_graph(self) -> LearnedGraph | None:
@@ -43,7 +45,7 @@ class Evaluation(Scores):
 
     @property
     def caption(self) -> str:
-        return f"Split {self.split}. {super().caption}"
+        return f"Split {self.split}{', per-frame variables' * bool(self.global_scores)}. {super().caption}"
 
     def counterfactual_table(self) -> tuple[list[str], list[list[str]]]:
         """The heading and the lines."""
@@ -62,7 +64,11 @@ class Evaluation(Scores):
     def __rich__(self) -> Group:
         notes = [f"Note: {warning}" for warning in self.contradictions if warning not in self.warnings]
         lines = ["", str(self.learned_graph)] if self.learned_graph else notes
-        return Group(self._tables(), *map(Text, lines))
+        stored = self.global_scores
+        of_clips = (
+            ["", "Global variables, from each clip's mean code", Scores.from_dict(stored)] if stored else []
+        )
+        return Group(self._tables(), *of_clips, *map(Text, lines))
 
     def _tables(self) -> Group:
         if not self.counterfactuals:

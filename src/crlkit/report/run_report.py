@@ -12,6 +12,7 @@ from crlkit.evaluation.results import Evaluation
 from crlkit.report.figures import embed_picture
 from crlkit.report.page import facts, notes, render, section, side_by_side, table, write_page
 from crlkit.report.run_diagrams import graph_diagram, training_curves
+from crlkit.report.run_sequences import sequence_sections
 from crlkit.report.scores import score_sections
 from crlkit.training.run import Run
 
@@ -45,6 +46,7 @@ def write_report(run: Run, data: Dataset, evaluation: Evaluation) -> None:
         ),
         _learned_graph(evaluation),
         *score_sections(evaluation),
+        *sequence_sections(run, data.split(evaluation.split), evaluation),
         _strips(run, data, rows) if has_pictures and run.can_intervene else Markup(),
         _counterfactual_scores(evaluation),
         _reconstructions(run, rows) if has_pictures and run.can_decode else Markup(),
