@@ -38,8 +38,6 @@ with serving(Explorer(crlkit.load_run(sys.argv[1]))) as address, sync_playwright
         page.wait_for_timeout(100)
         moves.append(page.evaluate(MOVE, share))
     times, pictures = zip(*moves, strict=True)
-    print(
-        f"median {np.median(times):.0f} ms, slowest {max(times):.0f} ms, {len(set(pictures))} pictures"
-    )
+    print(f"median {np.median(times):.0f} ms, slowest {max(times):.0f} ms, {len(set(pictures))} pictures")
     if sys.argv[2:]:
         page.screenshot(path=sys.argv[2])

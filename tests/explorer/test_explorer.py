@@ -99,6 +99,10 @@ def test_sliders_set_and_boxes_release(scene, browser):
         effect = scene.run.read_variables(untouched[0], {"angle": 20})["shadow_length"][0]
         assert float(page.locator("input[type=range]").nth(2).input_value()) == pytest.approx(effect, abs=0.1)
 
+        typed = page.get_by_label("number input for angle")
+        typed.fill("1000")
+        expect(view).to_contain_text(f"angle = {typed.get_attribute('max')} is outside the training range")
+
         boxes.first.uncheck()
         expect(view).not_to_contain_text("(set)")
         assert np.array_equal(pictures(view.inner_html()), untouched)
@@ -106,7 +110,7 @@ def test_sliders_set_and_boxes_release(scene, browser):
         boxes.nth(1).check()
         expect(view).to_contain_text("light (set)")
         page.locator("#picture input").fill("2")
-        expect(view).to_contain_text(f"Input: {scene.test.table['file'].iloc[1]}")
+        expect(view).to_contain_text(f"Input: row {scene.test.table['file'].iloc[1]}")
         expect(view).to_contain_text("light (set)")
         page.get_by_role("button", name="Release all").click()
         expect(boxes.nth(1)).not_to_be_checked()

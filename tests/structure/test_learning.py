@@ -6,6 +6,7 @@ import pytest
 
 import crlkit
 from crlkit import CrlkitError, Graph, Variable, learn_graph
+from crlkit.structure.contradictions import contradictions
 from crlkit.structure.directions import causes_first, undirected_edges
 from crlkit.structure.results import LearnedEdge, LearnedGraph
 from crlkit.structure.search import edges_of
@@ -157,3 +158,43 @@ def test_a_run_uses_and_reports_the_learned_graph(cli, tmp_path):
     assert "already holds this run" in again.err
     assert "z1 -- z3" in again.out
     assert cli("inspect", data.folder, "--graph", "learn", "--json").json["learned_graph"] == graph
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(60))
+def test_awkward_tables_give_a_graph_or_a_refusal(labels, seed):
+    rng = np.random.default_rng(seed)
+    rows = rng.choice([15, 40, 150, 600])
+    a, b = rng.normal(size=(2, rows))
+    choices = [
+        a,
+        a,
+        a + b,
+        0 * a,
+        np.nan * a,
+        1e12 + a,
+        1e-30 * b,
+        1.0 * (a > 2.5),
+        np.exp(9 * b),
+        a.round() % 3,
+    ]
+    picked = rng.integers(len(choices), size=rng.choice([1, 2, 5, 14]))
+    gaps = rng.random((len(picked), rows)) < rng.choice([0, 0.3, 0.9])
+    columns = {f"v{i}": np.where(gaps[i], np.nan, choices[choice]) for i, choice in enumerate(picked)}
+    kinds = [Variable(f"v{i}", "categorical", ("x", "y", "z")) for i in np.flatnonzero(picked == 9)]
+    data = labels("none", kinds, **columns)
+    environment = rng.integers(rng.choice([1, 3, 50]), size=rows)
+    extras = {
+        "environment": environment,
+        "target/v0": environment >= seed % 3,
+        "pair": rng.integers(2, size=rows),
+    }
+    data = replace(data, table=data.table.assign(**{k: v for k, v in extras.items() if rng.random() < 0.5}))
+    assert all("no edge joins them" in warning for warning in contradictions(data))
+    try:
+        learned = learn_graph(data)
+    except CrlkitError as error:
+        assert "labelled training instances" in str(error)
+    else:
+        assert learned.graph.names == data.names
+        assert all(0 <= edge.confidence <= 1 for edge in learned.edges)

@@ -63,7 +63,8 @@ class Explorer:
     def pick(self, row: int) -> Subject:
         assert self.held_out is not None
         data = self.run.read(self.held_out.subset([row])).data
-        return Subject(str(self.held_out.table["file"].iloc[row]), data, self.run.codes(data), row)
+        file = str(self.held_out.table["file"].iloc[row])
+        return Subject(f"row {file}" if file.isdigit() else file, data, self.run.codes(data), row)
 
     def upload(self, path: str | Path) -> Subject:
         data = self.run.read(Path(path)).data

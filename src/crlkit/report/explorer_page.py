@@ -43,21 +43,21 @@ class Page:
         count = len(explorer.held_out or ())
         self.controls: dict[str, Any] = {}
         self.boxes: dict[str, gr.Checkbox] = {}
-        with gr.Blocks(title="crlkit explore", analytics_enabled=False) as self.blocks:
+        with gr.Blocks(title="crlkit explore", analytics_enabled=False, fill_width=True) as self.blocks:
             self.session = gr.State(Session())
             gr.HTML(Markup("<h2>{}</h2>{}").format(explorer.run.folder.resolve().name, HINT))
             with gr.Row():
-                with gr.Column(scale=2):
+                with gr.Column(scale=1, min_width=400, elem_id="controls"):
                     label = f"Held-out picture (1 to {count:,})"
                     number = gr.Number(1, label=label, precision=0, visible=count > 0, elem_id="picture")
                     with gr.Row():
                         upload = gr.UploadButton("Upload a picture", size="md")
                         release = gr.Button("Release all", size="md")
                     for name, variable in self.variables.items():
-                        with gr.Group(), gr.Row(equal_height=True):
+                        with gr.Row(equal_height=True):
                             self.controls[name] = self._control(variable)
                             self.boxes[name] = gr.Checkbox(label="set", scale=0, min_width=80)
-                with gr.Column(scale=3):
+                with gr.Column(scale=2, min_width=400):
                     self.view = gr.HTML(Markup("<p>{}</p>").format(explorer.notice), elem_id="view")
             if count:
                 self._on([self.blocks.load, number.change], self._pick, number)
@@ -72,12 +72,14 @@ class Page:
     def _control(self, variable: Variable) -> Any:
         label = f"{variable.name} ({variable.unit})" if variable.unit else variable.name
         if variable.kind == "categorical":
-            return gr.Dropdown(list(variable.categories), label=label, interactive=True)
+            return gr.Dropdown(list(variable.categories), label=label, interactive=True, scale=5)
         low, high = self.explorer.run.specification.label_ranges.get(variable.name, (-1, 1))
         margin = OVERSHOOT * (high - low or abs(high) or 1)
         low, high = (0, variable.period) if variable.kind == "circular" else (low - margin, high + margin)
         digits = 2 - math.floor(math.log10(high - low))
-        return gr.Slider(round(low, digits), round(high, digits), step=10.0**-digits, label=label, buttons=[])
+        return gr.Slider(
+            round(low, digits), round(high, digits), step=10.0**-digits, label=label, buttons=[], scale=5
+        )
 
     def _on(self, triggers: list[Any], handler: Callable[..., Updates], *inputs: Any, **options: Any) -> None:
         def handle(session: Session, *values: Any) -> Updates:
@@ -106,7 +108,12 @@ class Page:
         return self._show(session, session.do)
 
     def _move(self, name: str, session: Session, value: Any) -> Updates:
-        return {} if value is None else self._show(session, session.do | {name: value})
+        if value is None:
+            return {}
+        if isinstance(control := self.controls[name], gr.Slider):
+            # The browser does the same to a typed number, but without telling.
+            value = min(max(self.variables[name].parse(value), control.minimum), control.maximum)
+        return self._show(session, session.do | {name: value})
 
     def _tick(self, name: str, session: Session, ticked: bool, value: Any) -> Updates:
         if ticked:
