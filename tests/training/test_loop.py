@@ -123,7 +123,7 @@ def test_slower_learning_trains_longer(half_life, end):
     schedule, history, step = Schedule(MethodSettings(tolerance=0.035), None), [], 0
     while step != schedule.end:
         history.append({"step": step, "validation/total": 0.5 ** (step / half_life)})
-        schedule.consider_ending(history, ["total"])
+        schedule.consider_ending(history, {"total": 1})
         step = schedule.next_check(step)
     assert step == pytest.approx(end, rel=0.1)
     assert schedule.rate_factor(step // 2) == 1 and schedule.rate_factor(step - 1) < 0.01

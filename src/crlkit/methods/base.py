@@ -102,8 +102,8 @@ class Method(nn.Module):
     """What its theory can recover, and under which assumptions."""
     Settings: ClassVar[type[MethodSettings]] = MethodSettings
     presets: ClassVar[dict[str, dict[str, Any]]] = {}
-    watched_terms: ClassVar[tuple[str, ...]] = ()
-    """Terms that must each level off before training ends. By default it is their sum that must."""
+    watched_terms: ClassVar[dict[str, float]] = {"total": 1.0}
+    """The terms that must each level off before training ends, with a multiple of `tolerance` for each."""
     clip_frames: int = 2
     """Consecutive frames in a batch, for a method that needs `order`."""
     context_frames: int = 1

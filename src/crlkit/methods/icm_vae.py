@@ -10,7 +10,6 @@ The presets minimise just that. The default departs from it in the ways that doc
 gives z and the flow is fitted to it, the prior is anchored to the labels, and the decoder is split into parts.
 """
 
-import math
 from typing import Any, ClassVar, Literal
 
 import torch
@@ -29,7 +28,11 @@ from crlkit.nn.labels import LabelCodec
 from crlkit.nn.parts import choose_parts
 
 SURVEY_ROWS = 2048
-CODES_READY = 0.6
+WRONG_LABEL_DISTANCE = 0.3
+"""Beyond this many standard deviations, a label pulls less and less: the prior has Student-t tails."""
+STYLE_RAMP = (0.25, 0.7)
+"""The progress at which style codes join, and that at which they reach their full cost."""
+CODES_READY = 0.85
 """The progress from which the encoder can stand in for labels."""
 
 
@@ -41,7 +44,7 @@ class IcmVaeSettings(MethodSettings):
     """Codes for each continuous variable."""
     style_dim: int = Field(4, ge=0, le=512)
     """Free codes for what the labels do not describe."""
-    style_cost: float = Field(8.0, ge=0)
+    style_cost: float = Field(4.0, ge=0)
     """The weight of the style codes' KL term. Above 1, a labelled code is the cheaper way to say a thing."""
     beta: float = Field(1.0, ge=0)
     """The final weight of everything but reconstruction."""
@@ -87,10 +90,9 @@ class IcmVae(Method):
         "paper-circuit": _PAPER
         | {"networks": "paper-convolutional", "steps": 35_000, "batch_size": 100, "beta": 0.05},
     }
-    watched_terms = ("reconstruction",)
+    watched_terms: ClassVar[dict[str, float]] = {"reconstruction": 1.0, "labels": 0.08}
     settings: IcmVaeSettings
     decoder: Decoder
-    log_variance_offset: Tensor
     noise_bank: Tensor
     stage: Tensor
     """How many of the two occasions for choosing parts have passed."""
@@ -123,10 +125,6 @@ class IcmVae(Method):
         self.prior = ParentNetworks(
             self.graph, self.codec, width if is_published else 16, activation, copies=2
         )
-        # Style codes start as pure noise, so the labelled codes are the first to describe the picture.
-        self.register_buffer(
-            "log_variance_offset", torch.where(torch.arange(size) < self.causal, -7.0, 0.0), False
-        )
         self.register_buffer("noise_bank", torch.zeros(SURVEY_ROWS, size))
         self.register_buffer("stage", torch.tensor(0))
 
@@ -135,36 +133,36 @@ class IcmVae(Method):
 
     def loss(self, batch: Batch, progress: Tensor) -> dict[str, Tensor]:
         assert batch.labels is not None and batch.known is not None
-        settings, causal = self.settings, slice(self.causal)
-        posterior = Gaussian.from_output(self.encoder(batch.observations), self.log_variance_offset)
+        settings, causal, style = self.settings, slice(self.causal), slice(self.causal, None)
+        posterior = Gaussian.from_output(self.encoder(batch.observations), -7.0)
         drawn = posterior.sample()
-        codes = self._codes(drawn)
+        codes = self._codes(drawn)[:, causal]
         labels, known = self.codec(batch.labels), batch.known[:, self.codec.owner]
-        centre = self._prior_mean(codes[:, causal], labels)
-        prior = Gaussian(centre, torch.full_like(centre, 2 * math.log(settings.prior_deviation)))
-        entropy = posterior.entropy()[:, causal]
+        centre, entropy = self._prior_mean(codes, labels), posterior.entropy()[:, causal]
+        misfit = 0.5 * ((codes - centre) / settings.prior_deviation).square()
         if settings.objective == "paper":
-            log_slope = self.flow.inverse(codes[:, causal])[1]
             terms = {
-                "labels": known * (log_slope - entropy - prior.log_density(codes[:, causal])),
+                "labels": known * (misfit - entropy + self.flow.inverse(codes)[1]),
                 "mechanisms": -entropy - standard_log_density(drawn[:, causal]),
             }
         else:
-            # Detached, so that the flow follows the codes and cannot bend them.
-            means = self._codes(posterior.mean).detach()[:, causal]
-            misfit = torch.where(
-                known, -prior.log_density(drawn[:, causal]), -standard_log_density(drawn[:, causal])
-            )
-            terms = {"labels": misfit - entropy, "mechanisms": -self.flow.log_density(means)}
+            tail = (WRONG_LABEL_DISTANCE / settings.prior_deviation) ** 2
+            terms = {
+                "labels": torch.where(known, tail * (misfit / tail).log1p(), 0.5 * codes.square()) - entropy,
+                # Detached, so that the flow follows the codes and cannot bend them.
+                "mechanisms": -self.flow.log_density(posterior.mean[:, causal].detach()),
+            }
         terms["anchor"] = (
             settings.anchor * known * 0.5 * ((centre - labels) / settings.prior_deviation).square()
         )
-        beta = settings.beta * (progress / settings.anneal).clamp(max=1) if settings.anneal else settings.beta
-        weight = beta / len(codes)
-        return {
-            "reconstruction": self.decoder.error(codes, batch.observations),
-            **{name: weight * term.sum() for name, term in terms.items()},
-            "style": settings.style_cost * posterior.divergence()[:, self.causal :].sum() / len(codes),
+        beta = settings.beta * _ramp(progress, 0, settings.anneal)
+        terms = {name: beta * term for name, term in terms.items()}
+        # Style codes join late, so they get only what the labelled codes leave, and free at first, or they would die.
+        terms["style"] = settings.style_cost * _ramp(progress, *STYLE_RAMP) * posterior.divergence()[:, style]
+        shown = torch.cat([codes, drawn[:, style] * (progress >= STYLE_RAMP[0])], 1)
+        reconstruction = self.decoder.error(shown, batch.observations)
+        return {"reconstruction": reconstruction} | {
+            name: term.sum() / len(codes) for name, term in terms.items()
         }
 
     def revise(self, training: TrainingRows, progress: float) -> None:
@@ -251,3 +249,7 @@ class IcmVae(Method):
     def _prior_mean(self, causal: Tensor, labels: Tensor) -> Tensor:
         log_scale, offset = self._prior_parameters(causal)
         return log_scale.exp() * labels + offset
+
+
+def _ramp(progress: Tensor, start: float, end: float) -> Tensor:
+    return ((progress - start) / (end - start)).clamp(0, 1) if end > start else torch.ones_like(progress)

@@ -1,5 +1,7 @@
 """What CausalVAE and SCM-VAE share: codes tied to labels, and an additive-noise model among them."""
 
+from typing import ClassVar
+
 import torch
 from pydantic import Field
 from torch import Tensor, nn
@@ -52,7 +54,7 @@ class StructuralVae(Vae):
 
     parents: Tensor
     """(variables, variables), 1 at [child, parent]."""
-    watched_terms = ("reconstruction",)
+    watched_terms: ClassVar[dict[str, float]] = {"reconstruction": 1.0}
 
     def __init__(self, task: Task, settings: StructuralSettings) -> None:
         codec = LabelCodec(task.variables, settings.variable_dim)

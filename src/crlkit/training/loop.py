@@ -43,7 +43,7 @@ class Trainer:
         self.fabric, self.training, self.validation, self.seed = fabric, training, validation, seed
         self.method = method.to(fabric.device)
         self.settings = method.settings
-        self.schedule = Schedule(self.settings, self.settings.steps)
+        self.schedule = Schedule(self.settings, self.settings.steps, len(training))
         self.history: list[Record] = []
         self.optimizers = build_optimizers(method)
         self.rates = [
@@ -127,7 +127,7 @@ class Trainer:
                 self.method.loss(batch, done) for batch in self._sample(self.validation, VALIDATION_BATCHES)
             ]
         self.history.append({"step": step} | record | self._average(terms, "validation", step))
-        self.schedule.consider_ending(self.history, self.method.watched_terms or ("total",))
+        self.schedule.consider_ending(self.history, self.method.watched_terms)
 
     def _sample(self, rows: Batches, count: int) -> Iterator[Batch]:
         size = self.settings.batch_size
