@@ -44,7 +44,7 @@ def module(tmp_path):
 
 @pytest.fixture
 def fragile(module):
-    """A method whose process is killed in mid-run: once if it has a `marker` file to leave, or else always."""
+    """A method whose process is killed in mid-run: once if it can leave a `marker`, or else always."""
     path = module("""
         import os
         import signal

@@ -58,10 +58,13 @@ def test_two_ray_nodes_agree_with_single_runs_and_outlive_a_worker(
     # Ray's name for keeping every node on 127.0.0.1. It is read on import, on all systems.
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     cluster = pytest.importorskip("ray.cluster_utils").Cluster()
+    assert not sys.modules["ray"]._private.ray_constants.ENABLE_RAY_CLUSTER
+    # The head's API server asks cloud metadata addresses where it runs, even with usage reporting off.
+    monkeypatch.setattr("ray._private.node.Node.start_api_server", lambda *_, **__: None)
     methods = {"supervised": {}, "once": {"method": fragile, "marker": str(tmp_path / "died")}}
     try:
         node = {"num_cpus": 1, "num_gpus": 0, "node_ip_address": "127.0.0.1", "object_store_memory": 80 << 20}
-        cluster.add_node(include_dashboard=False, **node)
+        cluster.add_node(include_dashboard=False, no_monitor=True, **node)
         cluster.add_node(**node)
         assert cluster.address.startswith("127.0.0.1:")
         remote = bench(grid | {"methods": methods}, ray=cluster.address)

@@ -167,6 +167,22 @@ def test_each_design_gets_its_own_references(bench, tiny):
     assert results.runs["value"][2] != results.runs["value"][3]
 
 
+def test_a_learned_graph_is_named_as_such(bench, tiny):
+    results = bench(tiny | {"methods": {"icm-vae": {"graph": "learn"}}})
+    assert results.runs["supervision"].tolist() == ["learned graph, labels"]
+
+
+def test_clips_have_per_frame_and_global_scores(bench, tiny):
+    data = crlkit.generate("falling", samples=400, size=8, frames=4)
+    scores = [{"score": "mcc", "variables": kind} for kind in ("all", "per-frame", "global")]
+    encoder = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(2), torch.nn.Flatten())
+    entries = {"data": {"clips": {"source": data}}, "methods": {"pooled": {"encoder": encoder}}}
+    expected = crlkit.evaluate(encoder, data, metrics="mcc", context=False)
+    assert bench(tiny | entries | {"scores": scores}).runs["value"].tolist() == pytest.approx(
+        [expected["mcc"], expected["mcc"], expected.global_scores["metrics"]["mcc"]["value"]]
+    )
+
+
 def test_reference_rows_have_known_scores(bench, tiny):
     tiny["data"]["synthetic"]["samples"] = 2000
     grid = tiny | {"references": list(references.REFERENCES), "scores": ["mcc", "r2"], "context": True}

@@ -84,7 +84,12 @@ def in_pool(jobs: Sequence[Job], workers: int | None) -> Ended:
 
 
 def on_ray(jobs: Sequence[Job], address: str) -> Ended:
+    if address == "local":
+        raise CrlkitError("--ray joins a running cluster. On one machine, leave it out to use the pool.")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    if address.startswith(("127.", "localhost")):
+        # Whatever its name says, this is what keeps Ray on loopback on Linux too.
+        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     ray = import_extra("ray", "ray")
     if not (connected := ray.is_initialized()):
         try:

@@ -26,9 +26,11 @@ from crlkit.core.errors import CrlkitError
 from crlkit.core.progress import quiet
 from crlkit.data.dataset import Dataset
 from crlkit.evaluation.evaluate import evaluate
+from crlkit.evaluation.sequences import has_both_kinds
 from crlkit.metrics.problem import Unscorable
 from crlkit.training.loop import seeded
 from crlkit.training.request import Request
+from crlkit.training.run import Run
 
 FORMAT = 1
 RECORDS, RUNS = "scores", "runs"
@@ -133,41 +135,48 @@ def _score(model: Model, data: Dataset, job: Job, record: Record) -> None:
     def way(column: Column) -> tuple[str, ...]:
         return column.split, column.metric or "", column.protocol, column.variables
 
-    for (split, metric, protocol, variables), group in groupby(sorted(job.columns, key=way), way):
-        entries: dict[str, Any] = {}
-        if metric and (rows := _restricted(encoded(split), variables)).variables:
-            try:
-                scores = evaluate(
-                    torch.clone,
-                    rows,
-                    split=split,
-                    protocol=protocol,
-                    metrics=metric,
-                    context=job.context,
-                    device="cpu",
-                )
-                entries, record.warnings = scores.metrics, [*record.warnings, *scores.warnings]
-            except Unscorable as error:
-                record.notes.append(str(error))
-        elif not metric and model.run and model.run.can_intervene:
-            scores = evaluate(model.run, data, split=split, metrics="mcc", context=False)
-            record.warnings = [*record.warnings, *scores.warnings]
-            if scores.counterfactuals:
-                record.counterfactuals[split] = scores.counterfactuals
-                values = counterfactual_values(scores.counterfactuals, data.graph)
-                entries = {score: {"value": value} for score, value in values.items()}
-        for column in group:
+    for _, group in groupby(sorted(job.columns, key=way), way):
+        columns = list(group)
+        if columns[0].metric:
+            entries = _metric(encoded(columns[0].split), columns[0], job.context, record)
+        else:
+            entries = _counterfactuals(model.run, data, columns[0].split, record)
+        for column in columns:
             record.values[column.key] = entries.get(column.score, {}).get("value")
             if job.context:
                 record.chance[column.key] = entries.get(column.score, {}).get("chance")
     record.warnings = list(dict.fromkeys(record.warnings))
 
 
-def _restricted(data: Dataset, kind: str) -> Dataset:
-    if not data.variables:
+def _metric(rows: Dataset, column: Column, context: bool, record: Record) -> dict[str, Any]:
+    if not rows.variables:
         raise CrlkitError("The data has no labels to score against. Give them with `labels` in its entry.")
-    variables = tuple(v for v in data.variables if kind == "all" or v.per_frame == (kind == "per-frame"))
-    return replace(data, description=replace(data.description, variables=variables, graph=None))
+    by_clip = column.variables == "global" and column.protocol == "default" and has_both_kinds(rows)
+    if column.variables != "all" and not by_clip:
+        variables = tuple(v for v in rows.variables if v.per_frame == (column.variables == "per-frame"))
+        if not variables:
+            return {}
+        rows = replace(rows, description=replace(rows.description, variables=variables, graph=None))
+    way = {"split": column.split, "protocol": column.protocol, "metrics": column.metric, "context": context}
+    try:
+        scores = evaluate(torch.clone, rows, device="cpu", **way)  # type: ignore[arg-type]
+    except Unscorable as error:
+        record.notes.append(str(error))
+        return {}
+    record.warnings = [*record.warnings, *scores.warnings]
+    return dict((scores.global_scores or {}).get("metrics", {})) if by_clip else scores.metrics
+
+
+def _counterfactuals(run: Run | None, data: Dataset, split: str, record: Record) -> dict[str, Any]:
+    if run is None or not run.can_intervene:
+        return {}
+    scores = evaluate(run, data, split=split, metrics="mcc", context=False)
+    record.warnings = [*record.warnings, *scores.warnings]
+    if not scores.counterfactuals:
+        return {}
+    record.counterfactuals[split] = scores.counterfactuals
+    values = counterfactual_values(scores.counterfactuals, data.graph)
+    return {score: {"value": value} for score, value in values.items()}
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """The results as one HTML page, with plots."""
 
 import warnings
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,12 +21,14 @@ if TYPE_CHECKING:
 GREY = "#8a94a0"
 MAX_PLOTTED_LINES = 60
 LABEL_LENGTH = 40
+UNCLIPPED: dict[str, Any] = {"clip_on": False, "in_layout": False}
+"""Markers at a score of 1 lie on the edge."""
 DASHES = ("--", ":", "-.", (0, (6, 2, 1, 2, 1, 2)))
 
 
 def write_report(results: Results) -> None:
     tables, names = score_tables(results), titles(results)
-    swept = [table for table in tables if len(table.lines[0].point) == 1]
+    swept = [table for table in tables if _has_scores(table) and len(table.lines[0].point) == 1]
     sections = []
     (results.folder / PLOT).unlink(missing_ok=True)
     if swept:
@@ -38,7 +40,7 @@ def write_report(results: Results) -> None:
             figure.savefig(temporary, dpi=130, metadata={"Software": None})
     for table in tables:
         content = [_table(table), *table.notes]
-        if not table.lines[0].point and len(table.lines) <= MAX_PLOTTED_LINES:
+        if _has_scores(table) and not table.lines[0].point and len(table.lines) <= MAX_PLOTTED_LINES:
             published = " A cross is the published figure." * any(line.published for line in table.lines)
             caption = f"A dot is one seed, and a bar ends at the mean.{published}"
             content.append(embed_figure(seed_plot(table.lines, names), caption))
@@ -61,8 +63,8 @@ def seed_plot(lines: list[Line], names: dict[Column, str]) -> "Figure":
         axes.barh(range(len(lines)), means, 0.62, color=colours, alpha=0.4)
         dots = [(value, y) for y, line in enumerate(lines) for value in line.values[column].values()]
         crosses = [(line.published.get(column.score, np.nan), y) for y, line in enumerate(lines)]
-        axes.plot(*np.reshape(dots, (-1, 2)).T, "o", color="#1c2530", markersize=2.8, clip_on=False)
-        axes.plot(*np.transpose(crosses), "x", color=COLOURS[1], markersize=6, clip_on=False)
+        axes.plot(*np.reshape(dots, (-1, 2)).T, "o", color="#1c2530", markersize=2.8, **UNCLIPPED)
+        axes.plot(*np.transpose(crosses), "x", color=COLOURS[1], markersize=6, **UNCLIPPED)
         axes.set(ylim=(len(lines) - 0.5, -0.5), yticks=[])
         axes.set_xlim(*_limits(column, [value for value, _ in dots]))
         axes.set_title(name, fontsize=10)
@@ -76,7 +78,7 @@ def sweep_plot(tables: list[Table], names: dict[Column, str]) -> "Figure":
     figure = new_figure(1.8 + 3.6 * len(tables), 0.3 + 2.6 * len(names))
     panels = figure.subplots(len(names), len(tables), squeeze=False)
     lines = [line for table in tables for line in table.lines]
-    styles: dict[str, dict[str, object]] = {}
+    styles: dict[str, dict[str, Any]] = {}
     for is_reference in (False, True):
         labels = dict.fromkeys(_label(line, lines) for line in lines if line.is_reference == is_reference)
         for index, label in enumerate(labels):
@@ -101,7 +103,7 @@ def sweep_plot(tables: list[Table], names: dict[Column, str]) -> "Figure":
     return figure
 
 
-def _curve(axes: "Axes", lines: list[Line], column: Column, style: dict[str, object]) -> object:
+def _curve(axes: "Axes", lines: list[Line], column: Column, style: dict[str, Any]) -> Any:
     places = [value for line in lines for value in line.point.values()]
     if not all(isinstance(place, int | float) for place in places):
         places = [str(place) for place in places]
@@ -113,7 +115,7 @@ def _curve(axes: "Axes", lines: list[Line], column: Column, style: dict[str, obj
     mean, low, high = (np.array([f[key] for f in figures], float) for key in ("mean", "minimum", "maximum"))
     if not lines[0].is_reference:
         axes.fill_between(places, low, high, color=style["color"], alpha=0.15, linewidth=0)
-    return axes.plot(places, mean, markersize=4, clip_on=False, **style)[0]  # type: ignore[arg-type]
+    return axes.plot(places, mean, markersize=4, **UNCLIPPED | style)[0]
 
 
 def _limits(column: Column, values: list[float]) -> tuple[float, float]:
@@ -125,6 +127,10 @@ def _label(line: Line, lines: list[Line]) -> str:
     """The row's name, with its design where it comes with several."""
     several = any(o.row == line.row and o.data == line.data and o.design != line.design for o in lines)
     return line.row[:LABEL_LENGTH] + (f" ({line.design[:LABEL_LENGTH]})" if several else "")
+
+
+def _has_scores(table: Table) -> bool:
+    return any(values for line in table.lines for values in line.values.values())
 
 
 def _table(table: Table) -> "Markup":

@@ -44,7 +44,8 @@ class Model:
         content = [not name.startswith("style.") for name in run.code_names]
         settings = run.method.settings
         labels = "labels" if settings.label_fraction == 1 else f"{100 * settings.label_fraction:g}% of labels"
-        words = {"labels": labels, "graph": "learned graph" if run.specification.learned_graph else "graph"}
+        is_learned = "edges" in (run.specification.learned_graph or {})
+        words = {"labels": labels, "graph": "learned graph" if is_learned else "graph"}
         signals = [words.get(signal, signal) for signal in run.specification.task.signals]
         supervision = ", ".join(signals + ["backbone"] * bool(settings.backbone)) or "none"
         return cls(lambda rows: run.encode(rows)[:, content], supervision, run, notes)

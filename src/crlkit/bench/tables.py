@@ -6,6 +6,7 @@ from crlkit.bench.cells import spelled, with_point
 from crlkit.bench.columns import COUNTERFACTUALS, INITIALS, Column
 from crlkit.bench.references import REFERENCES
 from crlkit.bench.results import AVERAGE, Line, Results
+from crlkit.evaluation.sequences import has_both_kinds
 from crlkit.metrics.results import shown
 from crlkit.scenes.base import SCENES, Scene
 
@@ -138,6 +139,9 @@ def _title(results: Results, name: str) -> str:
 def _data_notes(results: Results, name: str) -> list[str]:
     entry, scene = results.layout.data[name], _scene(results, name)
     notes = [entry.note] * bool(entry.note)
+    whole = [c for c in results.columns if c.metric and (c.variables, c.protocol) == ("all", "default")]
+    if whole and name in results.datasets and has_both_kinds(results.datasets[name]):
+        notes.append(f"On these clips, {', '.join(c.title for c in whole)} cover the per-frame variables.")
     if entry.published and scene:
         notes.append(
             f"† The data differs: our figures are on crlkit's simulated scene {scene}, and are not results "
