@@ -262,6 +262,8 @@ def test_a_plugin_permits_its_code(cli, module, tmp_path):
         ("methods = ['beta-vae']\ndata.synthetic.set.nois = 1", "Data 'synthetic': Unknown setting 'nois'"),
         ("methods = ['beta-vae']\ndata.a.source = 'no/such'", "does not exist"),
         (f"methods.beta-vae.sweep = {{beta = {[*range(200)]}, steps = {[*range(200)]}}}", "over 10,000 runs"),
+        ("methods.beta-vae.sweep.beta = [1, 1]", "repeats a value"),
+        ("methods.beta-vae.design = ['views']", "'design' cannot be"),
         ("methods = [", "not a UTF-8 TOML file"),
     ],
     ids=lambda text: text[:40],

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -24,8 +24,8 @@ from crlkit.scenes.base import SCENES, Scene
 from crlkit.training.backbones import names_code
 
 MAX_CELLS = 10_000
-NOT_SETTINGS = {"out", "force", "export", "workers", "scene"}
-"""Keywords of `generate` through which a grid file could write elsewhere."""
+NOT_SETTINGS = {"out", "force", "export", "workers", "scene", "design"}
+"""Keywords of `generate` through which a grid file could write elsewhere or run code."""
 
 
 @dataclass(frozen=True)
@@ -183,35 +183,41 @@ class Layout:
         return text
 
     def _dataset(self, name: str, point: dict[str, Any], design: Any) -> Source:
-        entry, limits = self.data[name], self.grid.quick
-        is_scene = _is_scene(entry.source)
-        swept = {key: value for key, value in point.items() if key in GENERATED_OPTIONS or not is_scene}
-        options = DataOptions.parse(entry.settings | swept).model_dump(mode="json", exclude_defaults=True)
+        entry = self.data[name]
+        if not _is_scene(entry.source):
+            return Source(name, entry.source, self._options(entry.settings | point, sized=False), point=point)
+        design = design or entry.design
+        own = dict(self.grid.designs.get(design, {}))
+        kind = own.pop("design", design)
+        recipe = entry.set | own | point
+        for key in recipe.keys() & NOT_SETTINGS:
+            raise CrlkitError(f"{key!r} is not a setting of a scene. Leave it out.")
+        scene = type(entry.source) if isinstance(entry.source, Scene) else entry.source
+        sizes = {key: recipe.pop(key) for key in GENERATED_OPTIONS if key in recipe}
+        options = self._options(entry.settings | sizes, sized="size" in scene.model_fields)
+        recipe = {"design": kind and DESIGNS.get(kind, stored=self.stored), "seed": entry.seed} | recipe
+        label = DESIGNS.reference(design) if isinstance(design, type) else design
+        return Source(name, entry.source, options, recipe, label or scene.default_design, point)
+
+    def _options(self, values: dict[str, Any], sized: bool) -> dict[str, Any]:
+        """Those of `load_data`. `sized` says that the data is known to be pictures."""
+        options, limits = (
+            DataOptions.parse(values).model_dump(mode="json", exclude_defaults=True),
+            self.grid.quick,
+        )
         if "like" in options:
             SCENES.get(options["like"], stored=self.stored)
+        if options.get("graph") == "learn":
+            raise CrlkitError('graph = "learn" is a part of training. Move it to the method\'s table.')
         for key in options.keys() & {"labels", "graph"}:
             path = _absolute(options[key], self.folder)
-            if key == "labels" or os.path.isfile(path):  # noqa: PTH113 (long edges are no file name)
+            if key == "labels" or os.path.isfile(path):  # noqa: PTH113 (Path fails on a long list of edges)
                 options[key] = path
-        source = Source(name, entry.source, options, point=point)
-        if is_scene:
-            design = design or entry.design
-            own = dict(self.grid.designs.get(design, {}))
-            kind = own.pop("design", design)
-            recipe = entry.set | own | {key: value for key, value in point.items() if key not in swept}
-            for key in recipe.keys() & {*NOT_SETTINGS, "design"}:
-                raise CrlkitError(f"{key!r} is not a setting of a scene. Leave it out.")
-            options |= {key: recipe.pop(key) for key in GENERATED_OPTIONS if key in recipe}
-            sampler = DESIGNS.get(kind, stored=self.stored) if kind else None
-            label = design if isinstance(design, str) else sampler and DESIGNS.reference(sampler)
-            recipe = {"design": sampler, "seed": entry.seed} | recipe
-            source = replace(source, recipe=recipe, design=label or entry.source.default_design)
         if self.quick:
             options["samples"] = min(options.get("samples", limits.samples), limits.samples)
-            scene = type(entry.source) if isinstance(entry.source, Scene) else entry.source
-            if "size" in options or (is_scene and "size" in scene.model_fields):
+            if sized or "size" in options:
                 options["size"] = min(options.get("size", limits.size), limits.size)
-        return source
+        return options
 
 
 def with_point(name: str, point: Mapping[str, Any]) -> str:
@@ -224,6 +230,8 @@ def spelled(values: Mapping[str, Any]) -> str:
 
 def _points(entry: Entry) -> Iterator[dict[str, Any]]:
     sweep = normalise_keys(entry.sweep)
+    for key in (key for key, values in sweep.items() if len({*map(str, values)}) < len(values)):
+        raise CrlkitError(f"The sweep of {key} repeats a value. Give each once.")
     _check_size(math.prod(map(len, sweep.values())))
     return (dict(zip(sweep, values, strict=True)) for values in product(*sweep.values()))
 

@@ -48,6 +48,8 @@ def in_pool(jobs: Sequence[Job], workers: int | None) -> Ended:
     """Each worker is a pool of one, so that its death costs no other worker its job."""
     environments = worker_environments(workers, jobs[0].threads, _gpus(jobs[0].device))[: len(jobs)]
 
+    say(f"Workers: {len(environments)}. Threads in each: {jobs[0].threads}.")
+
     def start(slot: int) -> Any:
         return loky.ProcessPoolExecutor(
             1, env=environments[slot], initializer=_end_with, initargs=(os.getpid(),)
@@ -77,7 +79,8 @@ def in_pool(jobs: Sequence[Job], workers: int | None) -> Ended:
             idle.append(slot)
             hand_out()
             if not retried:
-                yield (job, *future.result()) if error is None else _lost(job, error, died)
+                record, seconds = future.result() if error is None else _lost(job, error, died)
+                yield job, record, seconds
     finally:
         for pool in pools:
             pool.shutdown(kill_workers=True)
@@ -112,12 +115,12 @@ def on_ray(jobs: Sequence[Job], address: str) -> Ended:
             [reference], _ = ray.wait(list(running))
             job = running.pop(reference)
             try:
-                ended = job, *ray.get(reference)
+                record, seconds = ray.get(reference)
             except ray.exceptions.RayTaskError as error:
-                ended = _lost(job, error.cause, died=False)
+                record, seconds = _lost(job, error.cause, died=False)
             except ray.exceptions.RayError as error:
-                ended = _lost(job, error, died=True)
-            yield ended
+                record, seconds = _lost(job, error, died=True)
+            yield job, record, seconds
     finally:
         for reference in running:
             ray.cancel(reference, force=True)
@@ -129,9 +132,9 @@ def _packed(job: Job) -> tuple[list[str], bytes]:
     return loaded_plugins(), bytes(loky.backend.reduction.dumps(job))
 
 
-def _lost(job: Job, error: BaseException, died: bool) -> tuple[Job, Record, float]:
+def _lost(job: Job, error: BaseException, died: bool) -> tuple[Record, float]:
     record = job.record.failed(error)
-    return job, replace(record, error=DIED) if died else record, 0.0
+    return replace(record, error=DIED) if died else record, 0.0
 
 
 def _gpus(device: str) -> list[str]:

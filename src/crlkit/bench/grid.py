@@ -50,7 +50,7 @@ class DataEntry(Entry):
 
     source: Any = None
     """A scene, a path or a hub address. By default, the entry's name. If empty, `--data` must give it."""
-    design: Any = None
+    design: str | type | None = None
     seed: StrictInt = 0
     set: Values = {}
     """Settings of the scene and the design."""
@@ -69,7 +69,7 @@ class MethodEntry(Entry):
     codes_file: Any = None
     preset: str | None = None
     graph: Literal["learn"] | None = None
-    design: Any = None
+    design: str | type | None = None
     """The design of a scene that this row gets: a built-in one, or one of the grid's `designs`."""
     supervision: str = ""
     data: list[str] | None = None

@@ -76,7 +76,9 @@ class Results:
     @property
     def runs(self) -> pd.DataFrame:
         """One row for each run and score."""
-        return pd.DataFrame(self.run_entries()).astype({"seed": "Int64", "codes": "Int64"})
+        return pd.DataFrame(self.run_entries()).astype(
+            {"seed": "Int64", "codes": "Int64", "value": float, "chance": float}
+        )
 
     @property
     def summary(self) -> pd.DataFrame:
@@ -159,14 +161,16 @@ class Results:
             Line(
                 AVERAGE,
                 {},
-                *key,
+                row,
+                design,
+                is_reference,
                 _distinct(line.supervision for line in group),
                 "",
                 [_worst(statuses) for statuses in zip(*(line.statuses for line in group), strict=False)],
                 {column: _means([line.values[column] for line in group]) for column in self.columns},
                 _means([line.published for line in group]),
             )
-            for key, group in groups.items()
+            for (row, design, is_reference), group in groups.items()
             if len(group) == datasets > 1
         ]
 
