@@ -76,6 +76,17 @@ def test_filters_fill_one_folder_over_several_calls(bench, tiny):
     assert bench(tiny).runs["value"].tolist() == bench(tiny, "at-once").runs["value"].tolist()
 
 
+def test_filters_on_the_command_line(cli, tmp_path):
+    (tmp_path / "g.toml").write_text(
+        SMALL + "methods = ['beta-vae']\nreferences = ['mixtures']\nseeds = [0, 1, 2]"
+    )
+    arguments = "bench", tmp_path / "g.toml", "--out", tmp_path / "out", "--workers", 0
+    runs = cli(*arguments, "--only", "mixtures,synthetic", "--seeds", "0,2", "--json").json["runs"]
+    assert [run["seed"] for run in runs if run["status"] == "done"] == [0, 2]
+    assert "without 5" in cli(*arguments, "--seeds", 5, fails=True).err
+    assert "Did you mean 'beta-vae'" in cli(*arguments, "--only", "beta", fails=True).err
+
+
 def test_an_interrupted_grid_writes_its_tables_and_resumes(bench, tiny, monkeypatch, tmp_path):
     def interrupt(*_):
         raise KeyboardInterrupt

@@ -33,7 +33,8 @@ def write_tables(results: Results) -> None:
     write_text(folder / MARKDOWN, "\n".join([*map(markdown, tables), "### Notes\n", _bullets(notes)]))
     write_text(folder / SEEDS, markdown(seed_table(results)))
     write_text(
-        folder / LATEX, "% Needs \\usepackage{booktabs}\n" + "\n".join(latex(t, notes) for t in tables)
+        folder / LATEX,
+        "% Needs \\usepackage{adjustbox,booktabs}\n" + "\n".join(latex(t, notes) for t in tables),
     )
     write_text(folder / RUNS_CSV, csv(results.runs))
     write_text(folder / SUMMARY_CSV, csv(results.summary))
@@ -54,10 +55,10 @@ def latex(table: Table, notes: list[str]) -> str:
     lines = [
         r"\begin{table}",
         rf"\caption{{{_in_latex(table.title)}}}",
-        r"\centering\small",
+        r"\centering\small\begin{adjustbox}{max width=\linewidth}",
         rf"\begin{{tabular}}{{{'l' * table.words}{'r' * (len(table.heading) - table.words)}}}",
         *(r"\toprule", heading, r"\midrule", *rows, r"\bottomrule"),
-        r"\end{tabular}",
+        r"\end{tabular}\end{adjustbox}",
         rf"\par\smallskip\raggedright\footnotesize {_in_latex(' '.join(table.notes + notes))}",
         r"\end{table}",
     ]

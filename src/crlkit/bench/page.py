@@ -4,6 +4,7 @@ import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from markupsafe import Markup
 
 from crlkit.bench.columns import Column
 from crlkit.bench.formats import PAGE, PLOT
@@ -14,7 +15,6 @@ from crlkit.report.figures import COLOURS, embed_figure, new_figure
 from crlkit.report.page import notes, part, section, write_page
 
 if TYPE_CHECKING:
-    from markupsafe import Markup
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
@@ -69,6 +69,7 @@ def seed_plot(lines: list[Line], names: dict[Column, str]) -> "Figure":
         axes.set_xlim(*_limits(column, [value for value, _ in dots]))
         axes.set_title(name, fontsize=10)
         axes.tick_params(labelsize=9)
+        axes.locator_params(axis="x", nbins=3)
     panels[0].set_yticks(range(len(lines)), [_label(line, lines) for line in lines])
     return figure
 
@@ -133,5 +134,12 @@ def _has_scores(table: Table) -> bool:
     return any(values for line in table.lines for values in line.values.values())
 
 
-def _table(table: Table) -> "Markup":
-    return part("table", table.heading, table.rows, [i >= table.words for i in range(len(table.heading))])
+def _table(table: Table) -> Markup:
+    def stacked(figure: str) -> Markup | str:
+        """The deviation goes under the mean, so that many scores fit the page."""
+        mean, sign, deviation = figure.partition("±")
+        return Markup("{}<small>± {}</small>").format(mean, deviation) if sign else figure
+
+    heading = [Markup('<span style="white-space: normal">{}</span>').format(title) for title in table.heading]
+    rows = [[*row[: table.words], *map(stacked, row[table.words :])] for row in table.rows]
+    return part("table", heading, rows, [position >= table.words for position in range(len(heading))])

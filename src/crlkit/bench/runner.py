@@ -37,7 +37,7 @@ class BenchOptions(Settings):
     """One seed, little data and a few steps: for trying out."""
     only: Names = ()
     """Run only these methods, references or data entries: a,b,c. The tables still show all that is done."""
-    seeds: Annotated[tuple[int, ...], CommaSeparated] = ()
+    seeds: Annotated[tuple[str | int, ...], CommaSeparated] = ()
     """Run only these of the grid's seeds: 0,1."""
     protocol: str | None = None
     """Score by this protocol instead of the grid's. Nothing is trained again."""
@@ -204,17 +204,17 @@ def duration(seconds: float) -> str:
 
 
 def _selected(layout: Layout, options: BenchOptions) -> list[bool]:
-    rows = {*layout.grid.methods, *layout.grid.references}
+    rows, seeds = {*layout.grid.methods, *layout.grid.references}, [*map(str, options.seeds)]
     for name in (name for name in options.only if name not in rows | layout.data.keys()):
         raise unknown_name("name for --only", name, [*layout.data, *sorted(rows)])
-    for seed in (seed for seed in options.seeds if seed not in layout.seeds):
+    for seed in (seed for seed in seeds if seed not in map(str, layout.seeds)):
         raise CrlkitError(f"The seeds are {layout.seeds}, without {seed}. Add it to `seeds` in the grid.")
     entries, sources = rows & {*options.only}, layout.data.keys() & {*options.only}
     return [
         not options.tables_only
         and (not entries or cell.entry in entries)
         and (not sources or cell.source.name in sources)
-        and (not options.seeds or cell.seed is None or cell.seed in options.seeds)
+        and (not seeds or cell.seed is None or str(cell.seed) in seeds)
         for cell in layout.cells
     ]
 
