@@ -51,8 +51,10 @@ def test_the_empty_intervention_gives_the_same_observation_in_any_order(name):
     np.testing.assert_array_equal(factors, data.factors[rows])
 
 
-def test_each_variable_is_visible_from_every_camera_or_declared_unseen(name):
-    scene = simulated(name)[1].scene
+@pytest.mark.parametrize(("size", "pixels"), [(64, 8), (24, 1)])
+def test_each_variable_is_visible_from_every_camera_or_declared_unseen(name, size, pixels):
+    scene = SCENES.get(name)
+    scene = scene(size=size) if "size" in scene.model_fields else scene()
     scm, _, values = sampled(name)
     view = np.arange(2 * scene.views) % scene.views
     base = take(values, slice(len(view)))
@@ -67,7 +69,7 @@ def test_each_variable_is_visible_from_every_camera_or_declared_unseen(name):
             assert not change.any()
             assert scm.graph.children(variable.name)
         elif drawn[0].dtype == np.uint8:
-            assert (change > 16).sum(axis=-1).min() >= 8, variable.name
+            assert (change > 16).sum(axis=-1).min() >= pixels, variable.name
         else:
             assert change.max(axis=-1).min() > 0.1, variable.name
 

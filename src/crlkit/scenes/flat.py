@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from matplotlib.path import Path
 
 Limits = tuple[float, float]
+SMALLEST_CANVAS = 96
+"""Smaller pictures are reduced from this. Agg snaps level strokes to whole pixels, which would lose them."""
 
 
 class Canvas:
@@ -72,14 +74,19 @@ class FlatScene(Scene):
 
     def render(self, values: Values, view: NDArray[np.int64]) -> NDArray[Any]:
         import matplotlib
+        from PIL import Image
 
         pictures = np.empty((len(view), self.size, self.size, 3), np.uint8)
         # Paths read these two from the user's matplotlibrc.
         with matplotlib.rc_context({"path.simplify": True, "path.simplify_threshold": 1 / 9}):
-            canvas = Canvas(self.size, self.x_limits, self.y_limits)
+            canvas = Canvas(max(self.size, SMALLEST_CANVAS), self.x_limits, self.y_limits)
             for row, picture in enumerate(pictures):
-                canvas.pixels.fill(255)
+                pixels = canvas.pixels
+                pixels.fill(255)
                 self.draw(canvas, {name: float(column[row]) for name, column in values.items()})
+                if self.size < SMALLEST_CANVAS:
+                    image = Image.fromarray(pixels).convert("RGB")
+                    pixels = np.asarray(image.resize(picture.shape[:2], Image.Resampling.BICUBIC))
                 for channel in range(3):  # several times faster than one copy in runs of three bytes
-                    picture[..., channel] = canvas.pixels[..., channel]
+                    picture[..., channel] = pixels[..., channel]
         return pictures
