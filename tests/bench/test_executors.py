@@ -1,12 +1,15 @@
 import os
+import socket
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import joblib
 import pytest
 
 import crlkit
+from crlkit.bench import executors
 from crlkit.bench.executors import worker_environments
 from crlkit.bench.runner import duration
 from crlkit.core.files import locked
@@ -76,6 +79,22 @@ def test_two_ray_nodes_agree_with_single_runs_and_outlive_a_worker(
     assert weights(remote, "supervised") == weights(remote, "once") == weights(serial, "supervised")
     for method in ("supervised", "PCA"):
         assert values(remote, method) == values(serial, method)
+
+
+def test_a_wrong_ray_address_is_refused(bench, tiny):
+    with socket.socket() as closed, pytest.raises(crlkit.CrlkitError, match="Cannot reach Ray"):
+        closed.bind(("127.0.0.1", 0))
+        bench(tiny, ray=f"127.0.0.1:{closed.getsockname()[1]}")
+    with pytest.raises(crlkit.CrlkitError, match="HOST:PORT"):
+        bench(tiny, ray="local")
+
+
+@pytest.mark.parametrize(("field", "message"), [("folder", "cannot see"), ("data_identity", "on this node")])
+def test_a_worker_that_sees_other_files_refuses_to_train(bench, tiny, field, message, tmp_path, monkeypatch):
+    perform, elsewhere = executors.perform, {field: tmp_path / "elsewhere/runs/run"}
+    monkeypatch.setattr(executors, "perform", lambda job: perform(replace(job, **elsewhere)))
+    assert message in bench(tiny).failures[0].record.error
+    assert not list(tmp_path.glob("*/runs"))
 
 
 def test_a_killed_command_frees_its_runs(tmp_path):

@@ -6,6 +6,7 @@ Each yields the jobs as they end, with their records and seconds, and starts the
 import logging
 import os
 import signal
+import socket
 import threading
 import time
 from collections import deque
@@ -87,8 +88,6 @@ def in_pool(jobs: Sequence[Job], workers: int | None) -> Ended:
 
 
 def on_ray(jobs: Sequence[Job], address: str) -> Ended:
-    if address == "local":
-        raise CrlkitError("--ray joins a running cluster. On one machine, leave it out to use the pool.")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     if address.startswith(("127.", "localhost")):
         # Whatever its name says, this is what keeps Ray on loopback on Linux too.
@@ -126,6 +125,22 @@ def on_ray(jobs: Sequence[Job], address: str) -> Ended:
             ray.cancel(reference, force=True)
         if not connected:
             ray.shutdown()
+
+
+def check_cluster(address: str) -> None:
+    """Ray itself would keep trying a wrong address for minutes."""
+    if address == "auto":
+        return
+    host, _, port = address.removeprefix("ray://").rpartition(":")
+    if not (host and port.isdecimal() and int(port) < 2**16):
+        raise CrlkitError(
+            f"--ray takes HOST:PORT or auto, of a running cluster, but got {address!r}. On one machine, "
+            "leave it out to use the pool."
+        )
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
+    except (OSError, UnicodeError) as error:
+        raise CrlkitError(f"Cannot reach Ray at {address} ({error}). Check it with `ray status`.") from None
 
 
 def _packed(job: Job) -> tuple[list[str], bytes]:

@@ -73,6 +73,8 @@ def run_bench(
     chosen, out = BenchOptions.parse(options), Path(out).expanduser().absolute()
     if chosen.ray and chosen.workers is not None:
         raise CrlkitError("On Ray the cluster's CPUs decide how many runs go at once. Leave out --workers.")
+    if chosen.ray:
+        executors.check_cluster(chosen.ray)
     file = None if isinstance(grid, Mapping) else find_grid(grid)
     values = grid if isinstance(grid, Mapping) else read_toml(find_grid(grid))
     with within(file.name if file else "The grid"):

@@ -90,7 +90,7 @@ def general_notes(results: Results, spread: bool = True) -> list[str]:
                     f"† The published {theirs.title} was scored {theirs.conditions} and ours was not, so "
                     "they are not comparable."
                 )
-    return notes + grid.notes
+    return [" ".join(note.split()) for note in notes + grid.notes]
 
 
 def _score_table(results: Results, name: str, lines: list[Line], spread: bool) -> Table:
