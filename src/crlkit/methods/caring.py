@@ -1,11 +1,12 @@
 """CaRiNG (Chen, Shen, Chen, Song, Sun, Yao, Liu and Zhang, ICML 2024).
 
-    encoder   q(z_t | x_{t−μ:t})
-    decoder   x̂_t = g(z_{t−r:t})
+    encoder   q(y_t | x_{t−μ:t})
+    decoder   x̂_t = g(y_t)
+    codes     z_t = y_t + F·y_{t−r:t−1}
     prior     p(z_t | z_{t−L:t−1}) = Π_i p(z_{t,i} | z_{t−L:t−1})
 
-CausalVerse's program has μ = 2 and r = 0. With r = 0 the codes must hold any trace that earlier states left
-in the frame, so the default is r = 1.
+The window lets the encoder fill in what one frame hides. The filter F lets a frame depend on earlier codes too,
+as with an afterimage, and takes that trace out of the codes. CausalVerse's program has μ = 2 and no filter.
 """
 
 import torch
@@ -18,39 +19,37 @@ from crlkit.nn.layers import mlp
 
 
 class CaringSettings(SequentialSettings):
-    context: int = Field(4, ge=2, le=64)
-    """Frames that the encoder reads, μ + 1."""
-    decoded_frames: int = Field(2, ge=1, le=2)
-    """Frames whose codes the decoder reads, r + 1."""
+    context: int = Field(2, ge=0, le=64)
+    """μ, the earlier frames that the encoder reads. Short clips lower it."""
+    memory: int = Field(3, ge=0, le=64)
+    """r, the earlier frames that the filter reads. Short clips lower it."""
 
 
 class Caring(SequentialVae):
-    """TDRL with an encoder that reads a window of frames, for when one frame does not determine the state."""
+    """TDRL with codes from a window of frames, for when one frame does not determine the state."""
 
     name = "caring"
     identifies = "What TDRL does, where only a window of frames needs to determine the variables."
     Settings = CaringSettings
-    settings: CaringSettings
+    decode = None  # type: ignore[assignment]  # one frame's codes do not determine that frame
 
     def __init__(self, task: Task, settings: CaringSettings) -> None:
-        super().__init__(task, settings, decoded_frames=settings.decoded_frames)
-        self.context_frames = settings.context
-        self.clip_frames = min(task.frames, self.clip_frames + settings.context - 1)
-        # Short clips are padded with their first frame, as `encode` sees the start of every clip.
-        self.padding = max(0, settings.lag + settings.context - self.clip_frames)
-        inputs = settings.context * 2 * self.codes
-        self.filter = nn.Linear(inputs, 2 * self.codes)
-        self.correction = mlp(inputs, settings.width, 2 * self.codes)
-        with torch.no_grad():
-            # It starts as TDRL, reading the last frame, and learns what earlier ones add.
-            self.filter.weight.zero_()[:, -2 * self.codes :] = torch.eye(2 * self.codes)
-            self.correction[-1].get_parameter("weight").zero_()
+        super().__init__(task, settings)
+        spare = task.frames - settings.lag - 1
+        self.context = min(settings.context, spare)
+        self.memory = min(settings.memory, spare - self.context)
+        self.context_frames = self.context + self.memory + 1
+        self.clip_frames = min(task.frames, self.clip_frames + self.context_frames - 1)
+        self.correction = mlp((self.context + 1) * 2 * self.size, settings.width, 2 * self.size)
+        # With both at zero it starts as TDRL, and learns what earlier frames add.
+        self.filter = nn.Parameter(torch.zeros(self.memory * self.size, self.size))
+        for parameter in self.correction[-1].parameters():
+            nn.init.zeros_(parameter)
 
     def infer(self, clips: Tensor) -> Tensor:
-        frames = super().infer(clips)
-        frames = torch.cat([frames[:, :1].expand(-1, self.padding, -1), frames], 1)
-        features, couplings = frames.tensor_split([2 * self.codes], -1)
-        context = windows(features, self.context_frames).flatten(2)
-        return torch.cat(
-            [self.filter(context) + self.correction(context), couplings[:, -context.shape[1] :]], -1
-        )
+        runs = windows(super().infer(clips), self.context + 1)
+        return runs[:, :, -1] + self.correction(runs.flatten(2))
+
+    def filtered(self, unmixed: Tensor) -> Tensor:
+        runs = windows(unmixed, self.memory + 1)
+        return runs[:, :, -1] + runs[:, :, :-1].flatten(2) @ self.filter

@@ -19,14 +19,14 @@ from crlkit.methods.sequential import SequentialSettings, SequentialVae, windows
 
 PENALISED_TRANSITIONS = 32
 """A sample of this size in each step estimates the penalty, which needs second derivatives."""
-SURVEY_CLIPS = 512
+SURVEY_FRAMES = 1024
 REWEIGHTINGS = 30
 
 
 class IdolSettings(SequentialSettings):
-    sparsity: float = Field(0.05, ge=0)
+    sparsity: float = Field(0.02, ge=0)
     """λ, the weight of the penalty on the prior's Jacobian."""
-    instantaneous_weight: float = Field(0.5, gt=0)
+    instantaneous_weight: float = Field(0.1, gt=0)
     """w, the cost of an instantaneous edge relative to a lagged one."""
 
 
@@ -37,16 +37,17 @@ class Idol(SequentialVae):
     identifies = "What TDRL does, also with effects within a frame, if the latent process is sparse."
     Settings = IdolSettings
     settings: IdolSettings
+    instantaneous = True
     edge_costs: Tensor
     basis: Tensor
-    """The networks work on `basis @ codes`."""
+    """The prior reads `basis @ codes`."""
 
     def __init__(self, task: Task, settings: IdolSettings) -> None:
-        super().__init__(task, settings, instantaneous=True)
-        costs = torch.ones(self.codes, 1, settings.lag + 1, self.codes)
-        costs[:, 0, -1] = settings.instantaneous_weight * (1 - torch.eye(self.codes))
+        super().__init__(task, settings)
+        costs = torch.ones(self.size, 1, settings.lag + 1, self.size)
+        costs[:, 0, -1] = settings.instantaneous_weight * (1 - torch.eye(self.size))
         self.register_buffer("edge_costs", costs)
-        self.register_buffer("basis", torch.eye(self.codes))
+        self.register_buffer("basis", torch.eye(self.size))
 
     def penalties(self, transitions: Tensor) -> dict[str, Tensor]:
         sample = transitions[:: max(1, len(transitions) // PENALISED_TRANSITIONS)]
@@ -54,16 +55,16 @@ class Idol(SequentialVae):
         return {"sparsity": self.settings.sparsity * edges.sum() / len(sample)}
 
     def finish(self, training: TrainingRows) -> None:
-        clips = training.batches(self.settings.batch_size, SURVEY_CLIPS)
-        codes = torch.cat([self.infer(batch.observations)[..., : self.codes] for batch in clips])
-        jacobian = self._relative_jacobian(windows(codes, self.settings.lag + 1)[:, -1])
+        super().finish(training)
+        codes = self.codes(self.survey(training, SURVEY_FRAMES))
+        jacobian = self._relative_jacobian(windows(codes, self.settings.lag + 1).flatten(0, 1))
         self.basis.copy_(sparsest_basis(jacobian, self.edge_costs))
 
     def encode(self, observations: Tensor) -> Tensor:
         return super().encode(observations) @ self.basis.inverse().T
 
     def decode(self, codes: Tensor) -> Tensor:
-        return self.decoder(codes @ self.basis.T)
+        return super().decode(codes @ self.basis.T)
 
     def _relative_jacobian(self, transitions: Tensor) -> Tensor:
         """Each row is divided by ∂r_i/∂z_{t,i}. Otherwise the penalty would reward a vague prior."""

@@ -1,10 +1,9 @@
-"""The sequential VAE that TDRL, CaRiNG and IDOL vary.
+"""The sequential VAE that TDRL, CaRiNG and IDOL vary. Its loss for a frame x_t is
 
-For a clip of frames x_1 … x_T and a lag L, the loss per frame is
+    E[ −log p(x_t | z_t) + β·(log q(z_t) − (1 − a)·log p(z_t | z_{t−L:t−1}) − a·log N(z_t; 0, I)) ]
 
-    (1/T)·Σ_t E[ ‖x_t − x̂_t‖² + β·(log q(z_t) − log p(z_t | z_{t−L:t−1})) ]
-
-where p is N(0, I) for the first L frames, and then the transition prior of `crlkit.nn.transitions`.
+with the transition prior of `crlkit.nn.transitions`. The papers give N(0, I) the first L frames of each clip.
+Here it gets the share a of every frame, so that the objective does not change with the length of a clip.
 """
 
 from typing import Literal
@@ -14,93 +13,109 @@ from pydantic import Field
 from torch import Tensor
 
 from crlkit.core.errors import CrlkitError
-from crlkit.methods.base import Batch, Method, MethodSettings, Task, redefault
-from crlkit.nn.decoders import build_decoder
-from crlkit.nn.encoders import build_encoder
+from crlkit.methods.base import Batch, Task, TrainingRows, redefault
+from crlkit.methods.variational import ConditionalSettings, UnmixedVae, minimise
 from crlkit.nn.gaussians import Gaussian, standard_log_density
 from crlkit.nn.transitions import TransitionPrior
 
+REFIT_FRAMES, REFIT_BATCH = 32_768, 512
+START_LOG_VARIANCE = -7.0
 
-class SequentialSettings(MethodSettings):
-    codes: int | None = Field(None, ge=1, le=256)
-    """Codes for each frame. By default, as many as the data has variables."""
+
+class SequentialSettings(ConditionalSettings):
     lag: int = Field(2, ge=1, le=16)
     """How many earlier frames the transition prior reads."""
     transitions: int = Field(4, ge=1, le=256)
     """Transitions in each training clip, where the data's clips are long enough."""
-    beta: float | None = Field(None, gt=0)
-    """The weight of the priors. By default, 1 for pictures and a hundredth of a vector's length."""
-    anneal: float = Field(0.2, ge=0, le=1)
-    """The share of training over which beta rises from 0."""
-    posterior: Literal["full", "diagonal"] = "full"
-    """The covariance of q. A diagonal one prefers codes with orthogonal effects, whatever the dynamics."""
-    batch_size: int = redefault("batch_size", 16)
+    marginal_share: float = Field(0.1, gt=0, lt=1)
+    """a, the share of the prior that is N(0, I). It gives the codes their scale."""
+    prior_width: int = Field(32, ge=4, le=512)
+    """The width of each code's network in the prior."""
+    unmixing_layers: int = Field(4, ge=0, le=32)
+    """Coupling layers between the networks and the codes. With 0 that map is linear."""
+    batch_size: int = redefault("batch_size", 12)
+    optimizer: Literal["adam", "muon"] = redefault("optimizer", "muon")
 
 
-class SequentialVae(Method):
-    """A subclass may let the encoder, and the decoder, read a window of frames."""
+class SequentialVae(UnmixedVae):
+    """A subclass may let the encoder read a window of frames, and add penalties."""
 
     needs = frozenset({"order"})
     Settings = SequentialSettings
     settings: SequentialSettings
+    instantaneous = False
 
-    def __init__(
-        self,
-        task: Task,
-        settings: SequentialSettings,
-        *,
-        instantaneous: bool = False,
-        decoded_frames: int = 1,
-    ) -> None:
-        super().__init__(task, settings)
-        self.codes = settings.codes or task.variable_count
-        self.beta = settings.beta or (1.0 if len(task.shape) == 3 else task.shape[0] / 100)
-        self.decoded_frames = decoded_frames
-        outputs = self.codes * (2 + self.codes * (settings.posterior == "full"))
-        self.encoder = build_encoder(task.shape, outputs, task.backbone, settings.width)
-        self.decoder = build_decoder(task.shape, decoded_frames * self.codes, settings.width)
-        self.prior = TransitionPrior(self.codes, settings.lag, settings.width // 2, instantaneous)
+    def __init__(self, task: Task, settings: SequentialSettings) -> None:
         if task.frames <= settings.lag:
             raise CrlkitError(
                 f"--lag {settings.lag} needs clips of {settings.lag + 1} frames, but the longest has "
                 f"{task.frames}. Lower --lag or --stride, or use longer clips."
             )
+        self.size = settings.codes or task.variable_count
+        super().__init__(task, settings, self.size)
+        self.prior = TransitionPrior(self.size, settings.lag, settings.prior_width, self.instantaneous)
         self.clip_frames = min(task.frames, settings.lag + settings.transitions)
 
     def infer(self, clips: Tensor) -> Tensor:
-        """The parameters of q for the last frames of each clip: means, log-variances, then any couplings."""
+        """The means and log-variances of q for the last frames of each clip, (batch, frames, 2·size)."""
         return self.encoder(clips.flatten(0, 1)).unflatten(0, clips.shape[:2])
 
     def penalties(self, transitions: Tensor) -> dict[str, Tensor]:
         """Further terms, in nats a frame, from windows of lag + 1 codes."""
         return {}
 
+    def filtered(self, unmixed: Tensor) -> Tensor:
+        """The codes of the last frames. A map across frames must leave each frame's volume as it is."""
+        return unmixed
+
     def loss(self, batch: Batch, progress: Tensor) -> dict[str, Tensor]:
-        settings, lag = self.settings, self.settings.lag
-        codes, entropy = self._draw(self.infer(batch.observations))
-        inputs, transitions = windows(codes, self.decoded_frames), windows(codes, lag + 1).flatten(0, 1)
-        shown = batch.observations[:, -inputs.shape[1] :].flatten(0, 1)
-        frames = codes.shape[0] * codes.shape[1]
-        terms = {
-            "first frames": -(standard_log_density(codes[:, :lag]).sum() + entropy[:, :lag].sum()) / frames,
-            "transitions": -(self.prior.log_density(transitions).sum() + entropy[:, lag:].sum()) / frames,
-        } | self.penalties(transitions)
-        beta = self.beta * (progress / settings.anneal).clamp(max=1) if settings.anneal else self.beta
-        reconstruction = self.decoder.error(inputs.flatten(2).flatten(0, 1), shown)
-        return {"reconstruction": reconstruction} | {name: beta * term for name, term in terms.items()}
+        posterior = Gaussian.from_output(self.infer(batch.observations), START_LOG_VARIANCE)
+        drawn, weight = posterior.sample(), self.settings.beta * self.warmth(progress)
+        shown = batch.observations[:, -drawn.shape[1] :]
+        terms = {name: weight * term for name, term in self._divergence(posterior, drawn).items()}
+        return {"reconstruction": self.reconstruction(drawn.flatten(0, 1), shown.flatten(0, 1))} | terms
+
+    def finish(self, training: TrainingRows) -> None:
+        """Fit the unmixing and the prior alone, which is cheap enough for large batches."""
+        inferred = self.survey(training, REFIT_FRAMES)
+
+        def loss(_: float) -> Tensor:
+            chosen = torch.randint(
+                len(inferred), (-(-REFIT_BATCH // inferred.shape[1]),), device=inferred.device
+            )
+            posterior = Gaussian.from_output(inferred[chosen], START_LOG_VARIANCE)
+            return torch.stack(list(self._divergence(posterior, posterior.sample()).values())).sum()
+
+        self.prior.train()
+        minimise(loss, self.parameter_groups()[-1]["params"], self.settings.refit_steps)
+        self.prior.eval()
+
+    def survey(self, training: TrainingRows, frames: int) -> Tensor:
+        """`infer` of clips with about this many frames in all."""
+        batches = training.batches(self.settings.batch_size, -(-frames // self.clip_frames))
+        return torch.cat([self.infer(batch.observations) for batch in batches])
+
+    def codes(self, inferred: Tensor) -> Tensor:
+        """The codes at the means that `infer` gave, (batch, frames, size)."""
+        return self.filtered(self._unmixed(inferred[..., : self.size])[0])
 
     def encode(self, observations: Tensor) -> Tensor:
         clips = observations if self.context_frames > 1 else observations[:, None]
-        return self.infer(clips)[:, -1, : self.codes]
+        return self.codes(self.infer(clips))[:, -1]
 
-    def _draw(self, parameters: Tensor) -> tuple[Tensor, Tensor]:
-        """A sample of q, and its entropy, which couplings below the diagonal leave as it is."""
-        marginal, couplings = parameters.tensor_split([2 * self.codes], -1)
-        posterior = Gaussian.from_output(marginal, -6.0)
-        noise = torch.randn_like(posterior.mean)
-        if self.settings.posterior == "full":
-            noise = noise + (couplings.unflatten(-1, (self.codes, -1)).tril(-1) * noise[..., None, :]).sum(-1)
-        return posterior.mean + (0.5 * posterior.log_variance).exp() * noise, posterior.entropy()
+    def _unmixed(self, coordinates: Tensor) -> tuple[Tensor, Tensor]:
+        unmixed, log_volume = self.unmixing(coordinates.flatten(0, 1))
+        return unmixed.view(coordinates.shape), log_volume.view(coordinates.shape[:2])
+
+    def _divergence(self, posterior: Gaussian, drawn: Tensor) -> dict[str, Tensor]:
+        unmixed, log_volume = self._unmixed(drawn)
+        entropy, share = posterior.entropy().sum(2) + log_volume, self.settings.marginal_share
+        runs = windows(self.filtered(unmixed), self.settings.lag + 1)
+        transitions = runs.flatten(0, 1)
+        conditional = self.prior.log_density(transitions).sum(1).mean() + entropy[:, -runs.shape[1] :].mean()
+        marginal = standard_log_density(unmixed).sum(2).mean() + entropy.mean()
+        terms = {"transitions": (share - 1) * conditional, "marginal": -share * marginal}
+        return terms | self.penalties(transitions)
 
 
 def windows(sequence: Tensor, length: int) -> Tensor:

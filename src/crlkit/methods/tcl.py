@@ -15,15 +15,14 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from crlkit.methods.base import Batch, Method, MethodSettings, Task, TrainingRows
+from crlkit.methods.base import Batch, Method, Task, TrainingRows
+from crlkit.methods.variational import CodeSettings
 from crlkit.nn.encoders import build_encoder
 
 SURVEY_ROWS = 8192
 
 
-class TclSettings(MethodSettings):
-    codes: int | None = Field(None, ge=1, le=512)
-    """Codes for each frame. By default, as many as the data has variables."""
+class TclSettings(CodeSettings):
     segments: int = Field(256, ge=2)
     """Into how many equal stretches the longest clip is cut, at most one per frame."""
 
@@ -55,7 +54,9 @@ class Tcl(Method):
         assert batch.time is not None
         segment = batch.time[:, 0] * self.classifier.out_features // self.task.frames
         logits = self.classifier(self.encoder(batch.observations[:, 0]))
-        return {"segment": functional.cross_entropy(logits, segment)}
+        # The biases that Gaussian segments need. Left to grow by themselves, they lag, and the features bend.
+        offsets = 0.5 * self.classifier.weight.square().sum(1)
+        return {"segment": functional.cross_entropy(logits - offsets, segment)}
 
     def finish(self, training: TrainingRows) -> None:
         from sklearn.decomposition import FastICA

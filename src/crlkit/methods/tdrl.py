@@ -8,8 +8,6 @@ This is the model for stationary dynamics, without parts that change between dom
 decodes a window of codes and adds two terms on its features; this one decodes each frame from its own codes.
 """
 
-from torch import Tensor
-
 from crlkit.methods.sequential import SequentialVae
 
 
@@ -21,6 +19,3 @@ class Tdrl(SequentialVae):
         "Each variable up to order and a monotone map, if a frame determines them, they are independent "
         "given the past, and the past changes more than the mean of Gaussian noise."
     )
-
-    def decode(self, codes: Tensor) -> Tensor:
-        return self.decoder(codes)

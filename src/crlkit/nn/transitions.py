@@ -25,19 +25,22 @@ class TransitionPrior(nn.Module):
 
     visible: Tensor
 
-    def __init__(self, codes: int, lag: int, width: int = 64, instantaneous: bool = False) -> None:
+    def __init__(self, codes: int, lag: int, width: int = 32, instantaneous: bool = False) -> None:
         """With `instantaneous`, the causes of coordinate i include coordinates j < i of its own frame."""
         super().__init__()
-        self.codes, self.lag = codes, lag
-        self.networks = batched_mlp(codes, (lag + 1) * codes, width, width, 2 + 3 * BENDS)
+        self.codes, self.lag, self.instantaneous = codes, lag, instantaneous
+        inputs = (lag + instantaneous) * codes
+        # All networks read the same causes, so their first layers are one matrix.
+        self.weight = nn.Parameter(torch.empty(codes, width, inputs).uniform_(-1, 1) / inputs**0.5)
+        self.bias = nn.Parameter(torch.zeros(codes * width))
+        self.networks = nn.Sequential(nn.SiLU(), *batched_mlp(codes, width, width, 2 + 3 * BENDS))
         # A direct path from a coordinate's own past, which starts as "stay where you were".
-        self.persistence = nn.Parameter(functional.pad(torch.ones(codes, 1, 1), (0, 0, lag - 1, 0)))
-        present = torch.ones(codes, codes).tril(-1) * instantaneous
-        self.register_buffer("visible", torch.cat([torch.ones(codes, lag * codes), present], 1)[:, None])
+        self.persistence = nn.Parameter(functional.pad(torch.ones(codes, 1, 1), (lag - 1, 0)))
+        self.register_buffer("visible", torch.ones(codes, inputs).tril(lag * codes - 1)[:, None])
 
     def forward(self, windows: Tensor) -> tuple[Tensor, Tensor]:
         """The noise and log ∂r_i/∂z_i, each (batch, codes)."""
-        noise, log_slope = self._noise(windows.flatten(1), windows.permute(2, 0, 1))
+        noise, log_slope = self._noise(self._hidden(windows, self._first_layers()), windows.permute(2, 0, 1))
         return noise.T, log_slope.T
 
     def log_density(self, windows: Tensor) -> Tensor:
@@ -48,19 +51,31 @@ class TransitionPrior(nn.Module):
     def jacobian(self, windows: Tensor) -> Tensor:
         """∂r_i/∂z_(frame, j) as (i, batch, lag + 1, j), itself differentiable while training.
 
-        Each network gets its own copy of the window, so one backward pass gives every row.
+        Past the first layer the networks share nothing, so one backward pass gives every row.
         """
-        copies = windows.expand(self.codes, *windows.shape)
-        copies = copies if copies.requires_grad else copies.clone().requires_grad_()
-        noise = self._noise(copies.flatten(2), copies.diagonal(dim1=0, dim2=3).permute(2, 0, 1))[0]
-        return torch.autograd.grad(noise.sum(), copies, create_graph=self.training)[0]
+        windows = windows if windows.requires_grad else windows.clone().requires_grad_()
+        weight = self._first_layers()
+        inputs = self._hidden(windows, weight), windows.permute(2, 0, 1)
+        of_hidden, of_own = torch.autograd.grad(
+            self._noise(*inputs)[0].sum(), inputs, create_graph=self.training
+        )
+        through = functional.pad(of_hidden @ weight, (0, 0 if self.instantaneous else self.codes))
+        return through.unflatten(2, (-1, self.codes)) + of_own.permute(1, 2, 0).diag_embed(dim1=0, dim2=3)
 
-    def _noise(self, causes: Tensor, own: Tensor) -> tuple[Tensor, Tensor]:
-        """`own` is each coordinate's own window, (codes, batch, lag + 1)."""
+    def _first_layers(self) -> Tensor:
+        return self.weight * self.visible if self.instantaneous else self.weight
+
+    def _hidden(self, windows: Tensor, weight: Tensor) -> Tensor:
+        causes = windows.flatten(1)[:, : weight.shape[2]]
+        hidden = functional.linear(causes, weight.flatten(0, 1), self.bias)
+        return hidden.unflatten(1, (self.codes, -1)).transpose(0, 1).contiguous()
+
+    def _noise(self, hidden: Tensor, own: Tensor) -> tuple[Tensor, Tensor]:
+        """`hidden` is (codes, batch, width), and `own` each coordinate's window, (codes, batch, lag + 1)."""
         # With the batch as the last axis, every operation below runs over long contiguous rows.
-        outputs = self.networks(causes * self.visible).permute(2, 0, 1).contiguous()
-        shift = outputs[0] + (own[..., :-1] @ self.persistence)[..., 0]
-        return monotone_map(own[..., -1] - shift, outputs[1:])
+        shift, parameters = self.networks(hidden).permute(2, 0, 1).contiguous().tensor_split([1])
+        expected = shift[0] + (own[..., :-1] * self.persistence).sum(-1)
+        return monotone_map(own[..., -1] - expected, parameters)
 
 
 def monotone_map(residual: Tensor, parameters: Tensor) -> tuple[Tensor, Tensor]:

@@ -12,7 +12,7 @@ from crlkit.core.errors import CrlkitError
 from crlkit.core.settings import CommaSeparated, Names
 from crlkit.data.designs.base import Draw, Integers, OneCameraDesign, chosen_targets, take
 from crlkit.scenes.base import Scene
-from crlkit.scm.model import SCM, Intervention, Values, with_values
+from crlkit.scm.model import SCM, Array, Intervention, Values, with_values
 from crlkit.scm.temporal import TemporalSCM
 
 
@@ -36,7 +36,7 @@ class Sequences(OneCameraDesign):
     )
     """What differs between segments: a constant added to each noisy mechanism, its noise's size, or both."""
     strength: float = Field(1.5, gt=0, le=10)
-    """The largest shift is twice this many deviations, and noise is rescaled by up to 2 ** strength."""
+    """The spread of the shifts, in deviations. Noise is rescaled by up to 2 ** strength."""
 
     def draw(self, scene: Scene, scm: SCM, rng: np.random.Generator, samples: int) -> Draw:
         cameras = self.cameras or 1
@@ -91,21 +91,29 @@ class Sequences(OneCameraDesign):
         self, scm: SCM, typical: Values, rng: np.random.Generator, time: Integers
     ) -> dict[str, Intervention]:
         changes, segment = {}, time * self.segments // self.frames
+        # Evenly spread from -1 to 1, and shuffled apart, so that the variables change independently.
+        levels = (2 * np.arange(self.segments) + 1) / self.segments - 1
         for name, mechanism in scm.mechanisms.items():
             variable, is_state = mechanism.variable, mechanism.labelled or mechanism.parents
             if is_state and variable.per_frame and not variable.categories and mechanism.noise(rng, 8).any():
-                shifts, stretches = (
-                    self.strength * rng.permutation(np.linspace(-1, 1, self.segments))[segment]
-                    for _ in range(2)
-                )
+                shifts, stretches = (rng.permutation(levels)[segment] for _ in range(2))
                 change = Intervention()
                 if "shift" in self.segment_change:
-                    change = replace(change, shift=2 * shifts * typical[name].std())
+                    change = replace(
+                        change, shift=self.strength * typical[name].std() * _laplace_quantile(shifts)
+                    )
                 changes[name] = (
-                    replace(change, noise_scale=2**stretches) if "noise" in self.segment_change else change
+                    replace(change, noise_scale=2 ** (self.strength * stretches))
+                    if "noise" in self.segment_change
+                    else change
                 )
         if not changes:
             raise CrlkitError(
                 "Segments change the noisy mechanisms, and there are none. Raise process_noise."
             )
         return changes
+
+
+def _laplace_quantile(level: Array) -> Array:
+    """Levels from -1 to 1 become values of variance 1, with the heavy tails that linear ICA relies on."""
+    return -np.sign(level) * np.log1p(-np.abs(level)) / 2**0.5
