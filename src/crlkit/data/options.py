@@ -24,7 +24,7 @@ class DataOptions(Settings):
     variables: Names | None = None
     """Name or choose the label columns: a,b,c."""
     graph: Text = None
-    """The causal graph, as "a->b, a->c" or a file of such edges."""
+    """The causal graph, as "a->b, a->c" or a file of such edges. `learn` estimates it."""
     labels: Text = None
     """A table of labels with a column of file names."""
     size: int | None = Field(None, ge=4, le=1024)
