@@ -50,7 +50,8 @@ def write_report(results: Results) -> None:
         section("Notes", *general_notes(results), notes(remarks)),
         section("Every seed", _table(seed_table(results))),
     ]
-    write_page(results.folder / PAGE, results.layout.grid.title, sections, results.layout.grid.summary)
+    grid, trial = results.layout.grid, " (quick trial)" * results.layout.quick
+    write_page(results.folder / PAGE, grid.title + trial, sections, grid.summary)
 
 
 def seed_plot(lines: list[Line], names: dict[Column, str]) -> "Figure":
