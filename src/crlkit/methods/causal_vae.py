@@ -6,10 +6,10 @@ With standardised labels u, and a learned adjacency A whose row A_i masks the pa
     model   z_i = g_i(A_i∘z) + ε_i
     loss    E[−log p(x|z)] + KL(q(ε|x) ‖ N(0, I)) + KL(q(z|x) ‖ N(u, σ²))
 
-Every edge starts with the same chance; the released code starts from nearly the true Pendulum graph. The graph
-is fitted to the labels before the networks are, with sampled 0-or-1 masks, since a network can undo a small
-weight. Its score is a likelihood, since a plain squared error orients edges by their units. The paper's linear
-causal layer and its mask layer are one non-linear layer here, and the release's attention is left out.
+Every edge starts with the same chance; the released code starts from nearly the true Pendulum graph. The
+graph is fitted to the labels before the networks are, with sampled 0-or-1 masks, since a network can undo a
+small weight. Its score is a likelihood, since a plain squared error orients edges by their units. The linear
+causal layer and the mask layer are one non-linear layer here, and the release's attention is left out.
 """
 
 import networkx
@@ -25,7 +25,7 @@ from crlkit.methods.variational import minimise
 
 GRAPH_BATCH = 128
 LEAST_ERROR = 0.003
-"""Below this share of a label's variance, a better fit earns little: noise-free equations would earn without end."""
+"""Below this share of variance a better fit earns little, or exact ones would earn without end."""
 
 
 class CausalVaeSettings(StructuralSettings):
@@ -40,7 +40,7 @@ class CausalVae(StructuralVae):
 
     name = "causal-vae"
     needs = frozenset({"labels"})
-    identifies = "Each labelled variable, through its labels. The graph, if its noise is additive and not all is linear."
+    identifies = "Each labelled variable, through its labels. Its graph may have reversed or extra edges."
     Settings = CausalVaeSettings
 
     @property

@@ -4,23 +4,27 @@ With s the cosine similarity of projected codes, a⁺ another view of a's instan
 
     loss    −E log[ exp(s(a, a⁺)/τ) / (exp(s(a, a⁺)/τ) + Σ_b exp(s(a, b)/τ)) ]
 
-Real views take the place of augmentations. The codes are read before the projection, as in SimCLR. CausalVerse
-reads them after it, where their length is arbitrary, and has τ = 1.
+Real views take the place of augmentations. The codes are read before the projection, as in SimCLR.
+CausalVerse reads them after it, where their length is arbitrary, and has τ = 1.
 """
+
+from typing import Literal
 
 from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
-from crlkit.methods.base import Batch, Method, Task, redefault
-from crlkit.methods.variational import CodeSettings
+from crlkit.methods.base import Batch, Method, Task, TrainingRows, redefault
+from crlkit.methods.variational import CodeSettings, sample_observations
+from crlkit.nn.calibration import calibrate_encoder
 from crlkit.nn.contrast import info_nce
 from crlkit.nn.encoders import build_encoder
 from crlkit.nn.layers import mlp
 
 
 class ContrastiveSettings(CodeSettings):
-    batch_size: int = redefault("batch_size", 32)
+    batch_size: int = redefault("batch_size", 16)
+    optimizer: Literal["adam", "muon"] = redefault("optimizer", "muon")
     temperature: float = Field(0.1, gt=0)
     """τ. A lower one attends more to the most similar instances."""
 
@@ -38,6 +42,9 @@ class Contrastive(Method):
         size = settings.codes or task.variable_count
         self.encoder = build_encoder(task.shape, size, task.backbone, settings.width)
         self.projection = mlp(size, settings.width, max(32, 2 * size))
+
+    def prepare(self, training: TrainingRows) -> None:
+        calibrate_encoder(self.encoder, sample_observations(training, self.task))
 
     def loss(self, batch: Batch, progress: Tensor) -> dict[str, Tensor]:
         directions = functional.normalize(self.projection(self.encode(batch.observations.flatten(0, 1))))

@@ -69,6 +69,7 @@ class Ivae(ConditionalVae):
         return chosen_signal(SIGNALS, settings.auxiliary, available)
 
     def prepare(self, training: TrainingRows) -> None:
+        super().prepare(training)
         if self.codec:
             self.codec.fit(*training.labels())
 

@@ -2,9 +2,9 @@
 
     loss    E[−log p(x|z)] + β·KL(q(z|x) ‖ N(0, I)) + λ·Σ_i log(‖∂g/∂z_i‖₁ / ‖∂g/∂z_i‖₂)
 
-It is the decoder g that is sparse, not the graph among the variables as in Lachapelle et al. 2022. Each column
-of the Jacobian is measured against its own length, because the plain L1 norm is also lowered by stretching the
-codes. Columns are central differences, at a sample of the rows and codes in each step.
+It is the decoder g that is sparse, not the graph among the variables as in Lachapelle et al. 2022. Each
+column of the Jacobian is measured against its own length, because stretching the codes lowers the plain L1
+norm too. Columns are central differences, at a sample of the rows and codes in each step.
 """
 
 import torch

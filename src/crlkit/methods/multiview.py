@@ -4,9 +4,9 @@ With content c and style s of a view x, and c⁺ the content of another view of 
 
     loss    InfoNCE(−‖c − c⁺‖²) + w·(E[−log p(x | c⁺, s)] + KL(q(s|x) ‖ N(0, I)))
 
-The first term is the papers' alignment with maximal entropy. They discard the style; the second term learns it.
-Content comes free from the other view while style is paid for, so the style keeps only what is not shared. One
-encoder serves all cameras, and the content is that of all views, not of each subset as in Yao et al.
+The first term is the papers' alignment with maximal entropy. They discard the style; the second term learns
+it. Content comes free from the other view while style is paid for, so the style keeps only what is not
+shared. One encoder serves all cameras, and the content is that of all views, not of each subset of them.
 """
 
 import torch
@@ -19,7 +19,7 @@ from crlkit.nn.contrast import info_nce
 
 
 class MultiviewSettings(VaeSettings, CodeSettings):
-    batch_size: int = redefault("batch_size", 32)
+    batch_size: int = redefault("batch_size", 16)
     style_dim: int = Field(4, ge=0, le=512)
     """Unscored codes for what differs between the views."""
     style_weight: float = Field(0.02, ge=0)

@@ -7,8 +7,8 @@ With standardised labels u, and pa(i) the parents in a known graph:
     loss    E[−log p(x|z)] + KL(q(ε|x) ‖ N(0, I)) + KL(q(z|x) ‖ p(z|u))
 
 The released code has one network for all mechanisms, and centres the prior on the average of a variable's and
-its parents' labels, which mixes them by design. Here each mechanism is separate and additive, and the parents'
-share h is learned from zero and held near it.
+its parents' labels, which mixes them by design. Here each mechanism is separate and additive, and the
+parents' share h is learned from zero and held near it.
 """
 
 from pydantic import Field

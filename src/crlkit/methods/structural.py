@@ -48,8 +48,8 @@ class MaskedNetworks(nn.Module):
 class StructuralVae(Vae):
     """z_i = g_i(z_pa(i)) + ε_i, with a narrow Gaussian prior for z_i near its label.
 
-    Both papers' encoders give ε. This one gives z and subtracts g, which has unit Jacobian, so the bound keeps
-    its form, and g can be fitted without the encoder having to move in step.
+    Both papers' encoders give ε. This one gives z and subtracts g, which has unit Jacobian, so the bound
+    keeps its form, and g can be fitted without the encoder having to move in step.
     """
 
     parents: Tensor
@@ -63,6 +63,7 @@ class StructuralVae(Vae):
         self.register_buffer("parents", torch.zeros(len(task.variables), len(task.variables)))
 
     def prepare(self, training: TrainingRows) -> None:
+        super().prepare(training)
         self.codec.fit(*training.labels())
 
     def prior_offset(self, labels: Tensor) -> Tensor:

@@ -6,8 +6,8 @@ The codes are z = (z_c, z_s). Only z_s changes with the domain u, through a mono
     loss    E[−log p(x|z)] + β·KL(q(z|x) ‖ p(z|u))
 
 With environments as domains, the scored codes are z_s and the style is z_c. With views as domains, as in
-CausalVerse, the camera is what changes, so the scored codes are z_c. Which views show the same instance is not
-used. f_u is a spline, where the paper has a sigmoidal flow. CausalVerse's capacity term, its second count of
+CausalVerse, the camera is what changes, so the scored codes are z_c. Which views show the same instance is
+not used. f_u is a spline, not a sigmoidal flow. CausalVerse's capacity term, its second count of
 the prior and its reconstruction of features that are themselves being trained are left out.
 """
 
@@ -23,6 +23,8 @@ from crlkit.methods.variational import ConditionalSettings, ConditionalVae, chos
 from crlkit.nn.gaussians import standard_log_density
 
 BINS = 6
+BEND_RATE = 0.05
+"""Splines learn slowly, so that shifts and scales find the axes before a shape can make do without them."""
 SIGNALS: dict[str, Signal] = {"environment": "environment", "view": "views"}
 
 
@@ -44,7 +46,7 @@ class DomainFlow(nn.Module):
     def forward(self, codes: Tensor, domain: Tensor) -> Tensor:
         parameters = self.table.index_select(0, domain)
         offset, log_scale = parameters[..., 0], parameters[..., 1]
-        spline = MonotonicRQSTransform(*parameters[..., 2:].split(BINS, -1), bound=3.0)
+        spline = MonotonicRQSTransform(*(BEND_RATE * parameters[..., 2:]).split(BINS, -1), bound=3.0)
         bent, log_slope = spline.call_and_ladj((codes[:, self.changing] - offset) * (-log_scale).exp())
         noise = codes.slice_scatter(bent, 1, self.changing.start, self.changing.stop)
         return standard_log_density(noise).sum(1) + (log_slope - log_scale).sum(1)

@@ -6,6 +6,8 @@
 raw values, which lets the variable with the largest unit dominate.
 """
 
+from typing import Literal
+
 from torch import Tensor
 
 from crlkit.methods.base import Batch, Method, MethodSettings, Task, TrainingRows, redefault
@@ -14,7 +16,8 @@ from crlkit.nn.labels import LabelCodec
 
 
 class SupervisedSettings(MethodSettings):
-    tolerance: float = redefault("tolerance", 0.005)
+    batch_size: int = redefault("batch_size", 32)
+    optimizer: Literal["adam", "muon"] = redefault("optimizer", "muon")
 
 
 class Supervised(Method):

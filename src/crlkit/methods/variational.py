@@ -2,13 +2,14 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
 from crlkit.methods.base import Batch, Method, MethodSettings, Signal, Task, TrainingRows, redefault
+from crlkit.nn.calibration import calibrate_decoder, calibrate_encoder
 from crlkit.nn.decoders import build_decoder
 from crlkit.nn.encoders import build_encoder
 from crlkit.nn.gaussians import Gaussian
@@ -25,11 +26,13 @@ class CodeSettings(MethodSettings):
 
 
 class VaeSettings(MethodSettings):
-    min_steps: int = redefault("min_steps", 1000)
+    min_steps: int = redefault("min_steps", 800)
+    batch_size: int = redefault("batch_size", 32)
+    optimizer: Literal["adam", "muon"] = redefault("optimizer", "muon")
     signal_to_noise: float = Field(500.0, gt=0)
     """The total variance of an observation over σ², the decoder's noise. Raise it to keep fainter detail."""
     anneal: float = Field(0.2, ge=0, le=1)
-    """The share of training over which the prior's weight rises from 0, lest it silence codes not yet in use."""
+    """The share of training over which the prior's weight rises from 0, so that it silences no code early."""
 
 
 class Vae(Method):
@@ -48,8 +51,13 @@ class Vae(Method):
         total = variance.sum() if variance.ndim == 3 else (variance > 0).sum()
         self.total_variance.copy_(torch.where(total > 0, total, 1))
 
+    def prepare(self, training: TrainingRows) -> None:
+        observations = sample_observations(training, self.task)
+        calibrate_encoder(self.encoder, observations)
+        calibrate_decoder(self.decoder, torch.randn_like(self.posterior(observations).mean))
+
     def posterior(self, observations: Tensor) -> Gaussian:
-        return Gaussian.from_output(self.encoder(observations))
+        return Gaussian.from_output(self.encoder(observations), -7.0)
 
     def reconstruction(self, drawn: Tensor, observations: Tensor) -> Tensor:
         """−log p(x|z), without its constant."""
@@ -100,12 +108,14 @@ class UnmixedVae(Vae):
 
 
 class ConditionalSettings(UnmixingSettings):
-    refit_steps: int = Field(500, ge=0)
+    unmixing_layers: int = Field(6, ge=0, le=32)
+    """Coupling layers between the networks and the codes. With 0 that map is linear."""
+    refit_steps: int = Field(1500, ge=0)
     """Steps after training that fit the unmixing and the prior alone, in large batches."""
 
 
 class ConditionalVae(UnmixedVae):
-    """A VAE with a prior p(z|u)."""
+    """A VAE with a prior p(z|u). T is linear while the networks train, and is bent only in the refit."""
 
     prior: nn.Module
     """Gives log p(z|u) for each row, from codes and conditions."""
@@ -118,7 +128,9 @@ class ConditionalVae(UnmixedVae):
         observations, condition = self.rows(batch)
         posterior = self.posterior(observations)
         drawn = posterior.sample()
-        divergence = self._surprise(drawn, condition) - posterior.entropy().sum(1).mean()
+        divergence = (
+            self._surprise(*self.unmixing.straight(drawn), condition) - posterior.entropy().sum(1).mean()
+        )
         return {
             "reconstruction": self.reconstruction(drawn, observations),
             "divergence": self.settings.beta * self.warmth(progress) * divergence,
@@ -131,13 +143,18 @@ class ConditionalVae(UnmixedVae):
 
         def loss(_: float) -> Tensor:
             chosen = torch.randint(len(mean), (REFIT_BATCH,), device=mean.device)
-            return self._surprise(Gaussian(mean[chosen], log_variance[chosen]).sample(), condition[chosen])
+            drawn = Gaussian(mean[chosen], log_variance[chosen]).sample()
+            return self._surprise(*self.unmixing(drawn), condition[chosen])
 
         minimise(loss, [*self.unmixing.parameters(), *self.prior.parameters()], self.settings.refit_steps)
 
-    def _surprise(self, drawn: Tensor, condition: Tensor) -> Tensor:
-        codes, log_volume = self.unmixing(drawn)
+    def _surprise(self, codes: Tensor, log_volume: Tensor, condition: Tensor) -> Tensor:
         return -(self.prior(codes, condition) + log_volume).mean()
+
+
+def sample_observations(training: TrainingRows, task: Task) -> Tensor:
+    """A batch of single observations, whatever the signals."""
+    return next(training.batches(64, 64)).observations.flatten(0, -len(task.shape) - 1)
 
 
 def minimise(
@@ -155,7 +172,7 @@ def minimise(
 
 
 def chosen_signal(options: dict[str, Signal], choice: str, available: frozenset[Signal]) -> frozenset[Signal]:
-    """The named option's signal. For `auto`, the first that is available, or else the first, to be asked for."""
+    """The named option's signal. For `auto`, the first that is available, or else the first of all."""
     signals = list(options.values()) if choice == "auto" else [options[choice]]
     return frozenset({next((signal for signal in signals if signal in available), signals[0])})
 

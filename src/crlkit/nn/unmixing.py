@@ -28,6 +28,10 @@ class Unmixing(nn.Module):
             values, log_volume = (values * log_scale.exp() + offset) @ linear, log_volume + log_scale.sum(1)
         return values, log_volume
 
+    def straight(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        """The same for the first linear map alone, which is the whole map until the others are trained."""
+        return values @ self.linear[0], self.linear[0].slogdet().logabsdet
+
     def inverse(self, codes: Tensor) -> Tensor:
         first, *others = torch.linalg.inv_ex(self.linear).inverse.unbind()
         for coupling, linear in reversed(list(zip(self.couplings, others, strict=True))):
