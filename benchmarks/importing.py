@@ -61,12 +61,12 @@ def with_labels(folder, contents, count, suffix):
     return paths
 
 
-def write_shards(folder, contents, rows, shards):
-    """One row group a shard, the worst case for memory. A suffix keeps Parquet from merging equal rows."""
+def write_shards(folder, contents, rows, shards, group_rows=100):
+    """A suffix on each picture keeps Parquet from merging equal rows."""
     images = [{"bytes": contents[row % len(contents)] + bytes(row), "path": None} for row in range(rows)]
     labels = [json.dumps({"h": row}) for row in range(rows)]
     paths = [folder / f"spring-{index:05d}-of-{shards:05d}.parquet" for index in range(shards)]
-    pq.write_table(pa.table({"image": images, "metavalue": labels}), paths[0], compression="none")
+    pq.write_table(pa.table({"image": images, "metavalue": labels}), paths[0], row_group_size=group_rows)
     for path in paths[1:]:
         path.hardlink_to(paths[0])
     return [image["bytes"] for image in images] * shards
@@ -170,11 +170,13 @@ def memory(home):
         command = [sys.executable, "-c", PEAK_MEMORY, folder]
         return int(subprocess.run(command, env=environment, capture_output=True, check=True).stdout) / 1e6
 
-    content = encoded(picture(0, (800, 600)), "PNG", compress_level=0)
-    for shards in (1, 4):
-        (folder := home / f"shards{shards}").mkdir()
-        write_shards(folder, [content], 10**9 // len(content), shards)
-        print(f"memory   {shards} shards of 1 GB: {peak(folder):.2f} GB")
+    noise = Image.fromarray(np.random.default_rng(0).integers(256, size=(600, 800, 3), dtype=np.uint8))
+    content = encoded(noise, "PNG", compress_level=0)
+    rows = 10**9 // len(content)
+    for shards, group_rows in ((1, 100), (4, 100), (1, rows)):
+        (folder := home / f"shards{shards}-{group_rows}").mkdir()
+        write_shards(folder, [content], rows, shards, group_rows)
+        print(f"memory   {shards} shards of 1 GB, {group_rows} of {rows} rows a group: {peak(folder):.2f} GB")
     for frames in (1000, 8000):
         (folder := home / f"frames{frames}").mkdir()
         (folder / "clip.mp4").write_bytes(clip(frames, 128))

@@ -133,8 +133,8 @@ def stored_shape(height: int, width: int, channels: int, size: int | None) -> Sh
 
 def upright_size(image: Image.Image) -> tuple[int, int]:
     """(height, width) once the EXIF rotation is applied."""
-    # Pillow has already turned a TIFF's size.
-    turned = image.format != "TIFF" and _orientation(image) > 4
+    # Pillow has already turned a TIFF's size, and would decode a whole PNG in search of later EXIF data.
+    turned = image.format != "TIFF" and "exif" in image.info and _orientation(image) > 4
     return image.size if turned else (image.height, image.width)
 
 
