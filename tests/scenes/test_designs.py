@@ -51,6 +51,12 @@ def test_each_environment_cuts_one_variable_from_its_parents():
     assert abs(second[:, 2].mean()) > 0.7
 
 
+def test_do_on_all_variables_leaves_them_independent():
+    parts = by_environment(generate("synthetic", design="environments", changes="all", **CHAIN))
+    for changed in parts[1:]:
+        np.testing.assert_allclose(np.corrcoef(changed.T), np.eye(3), atol=0.08)
+
+
 def test_shift_and_noise_keep_the_parents():
     shifted = by_environment(generate("synthetic", design="environments", intervention="shift", **CHAIN))
     assert abs(shifted[2][:, 1].mean()) > 1

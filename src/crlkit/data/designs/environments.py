@@ -39,6 +39,9 @@ class Environments(OneCameraDesign):
         # The environments come from a stream of their own, so more samples leave them as they are.
         [planner] = rng.spawn(1)
         environment, fresh = np.arange(samples) % count, scm.sample(rng, samples)
+        if self.changes == "all" and "do" in self.intervention:
+            # A joint sample would bring back the dependence that the interventions cut.
+            fresh = {name: rng.permutation(column) for name, column in fresh.items()}
         interventions = {}
         for position, name in enumerate(targets):
             mechanism = scm.mechanisms[name]
