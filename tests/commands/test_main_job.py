@@ -19,7 +19,7 @@ def folder(tmp_path_factory):
     """A user's pictures with a table, one of whose columns has an awkward name."""
     folder, data = tmp_path_factory.mktemp("pictures"), crlkit.generate("pendulum", samples=120, size=24)
     names = [f"p{row:03d}.png" for row in range(len(data))]
-    for name, picture in zip(names, data.observations()):
+    for name, picture in zip(names, data.observations(), strict=True):
         Image.fromarray(picture).save(folder / name)
     table = pd.DataFrame(data.factors[:, :3], columns=["angle", "light", HOSTILE]).assign(file=names)
     table.to_csv(folder / "labels.csv", index=False)
@@ -172,7 +172,7 @@ def test_a_truncated_file_is_named(name, run, cli, tmp_path):
 def test_a_file_cannot_make_crlkit_run_code(run, folder, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "stranger.py").write_text(
-        "from crlkit.methods.icm_vae import IcmVae\nopen('ran', 'w').close()\nclass Mine(IcmVae): pass"
+        "from crlkit.methods.icm_vae import IcmVae\nopen(__file__ + '.ran', 'w').close()\nclass Mine(IcmVae): pass"
     )
     copy = shutil.copytree(run.folder, tmp_path / "copy")
     (copy / "run.json").write_text(
@@ -184,9 +184,9 @@ def test_a_file_cannot_make_crlkit_run_code(run, folder, cli, tmp_path, monkeypa
         "--plugin stranger"
         in cli("train", "supervised", folder, "--config", "c.toml", "--out", "new", fails=True).err
     )
-    assert not (tmp_path / "ran").exists()
+    assert not (tmp_path / "stranger.py.ran").exists()
     cli("encode", copy, folder, "--out", "codes.csv", "--plugin", "stranger")
-    assert (tmp_path / "ran").exists()
+    assert (tmp_path / "stranger.py.ran").exists()
 
 
 @pytest.mark.parametrize(

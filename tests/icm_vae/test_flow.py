@@ -29,8 +29,8 @@ def test_inverse_and_log_determinant_agree_with_autograd(variable_dim, spline):
     torch.testing.assert_close(recovered, noise)
     jacobian = torch.autograd.functional.jacobian(lambda row: flow(row[None])[0], noise[0])
     torch.testing.assert_close(jacobian.slogdet()[1], -log_slope[0].sum())
-    for cause, cause_block in zip("abcd", codec.blocks):
-        for effect, block in zip("abcd", codec.blocks):
+    for cause, cause_block in zip("abcd", codec.blocks, strict=True):
+        for effect, block in zip("abcd", codec.blocks, strict=True):
             assert bool(jacobian[block, cause_block].any()) == (effect in {cause, *GRAPH.descendants(cause)})
 
 

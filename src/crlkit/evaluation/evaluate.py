@@ -45,6 +45,8 @@ def evaluate(
 
     The other arguments are those of `score`.
     """
+    if seed < 0 or (counterfactual_rows or 0) < 0:
+        raise CrlkitError("--seed and --counterfactual-rows cannot be negative.")
     model = resolve(model, device)
     if data is None and not isinstance(model, Run):
         raise CrlkitError("An encoder needs data to be scored on. Give DATA after it.")

@@ -20,6 +20,12 @@ COUNTERFACTUAL_COLUMNS = {
     "reversibility": "Reversibility",
     "mechanism_error": "Mechanism error",
 }
+TERMINAL_COLUMNS = {
+    "Error\n(mean image)": ("error", "error_of_mean_image"),
+    "Effectiveness\n(real data)": ("effectiveness", "effectiveness_on_real"),
+    "Reversibility": ("reversibility",),
+    "Mechanism\nerror": ("mechanism_error",),
+}
 
 
 @dataclass(eq=False, repr=False)
@@ -73,13 +79,20 @@ class Evaluation(Scores):
     def _tables(self) -> Group:
         if not self.counterfactuals:
             return super().__rich__()
-        heading, lines = self.counterfactual_table()
+        variables = self.counterfactuals["variables"]
+        columns = {
+            title: keys
+            for title, keys in TERMINAL_COLUMNS.items()
+            if any(keys[0] in f for f in variables.values())
+        }
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-        for position, title in enumerate(heading):
-            table.add_column(
-                title, justify="right" if position else "left", min_width=max(map(len, title.split()))
+        table.add_column("Variable set", overflow="fold")
+        for heading in columns:
+            table.add_column(heading, justify="right")
+        for name, figures in variables.items():
+            cells = ([shown(figures.get(key)) for key in keys] for keys in columns.values())
+            table.add_row(
+                Text(name), *(" (".join(cell) + ")" if all(cell) and cell[1:] else cell[0] for cell in cells)
             )
-        for line in lines:
-            table.add_row(*map(Text, line))
         title = f"Counterfactuals of {self.counterfactuals['rows']:,} rows; lower is better"
         return Group(super().__rich__(), "", Text(title), "", table, "", Text(self.composition_line()))

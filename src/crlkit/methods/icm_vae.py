@@ -90,7 +90,7 @@ class IcmVae(Method):
         "paper-circuit": _PAPER
         | {"networks": "paper-convolutional", "steps": 35_000, "batch_size": 100, "beta": 0.05},
     }
-    watched_terms: ClassVar[dict[str, float]] = {"reconstruction": 1.0, "labels": 0.08}
+    watched_terms: ClassVar[dict[str, float]] = {"reconstruction": 1.0, "labels": 0.2}
     settings: IcmVaeSettings
     decoder: Decoder
     noise_bank: Tensor

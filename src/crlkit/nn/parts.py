@@ -20,6 +20,7 @@ from crlkit.nn.flows import parent_mask
 from crlkit.nn.labels import LabelCodec
 
 MAX_CANDIDATES = 128
+CHUNK_ROWS = 64
 DETERMINED_BELOW = 0.25
 """A variable is a function of its parents if they predict it to within this share of its spread."""
 SLACK = 0.08
@@ -111,7 +112,7 @@ def _find_determined(graph: Graph, codec: LabelCodec, codes: Tensor) -> tuple[se
 
 def _local_linear_fit(inputs: Tensor, values: Tensor, neighbours: int) -> Tensor:
     """Each row's value as a plane through its neighbours predicts it."""
-    nearest = _distances(inputs).topk(neighbours, largest=False).indices
+    nearest = _nearest(inputs, neighbours)
     design = functional.pad(inputs[nearest] - inputs[:, None], (1, 0), value=1)
     ridge = 1e-3 * torch.eye(design.shape[2], device=inputs.device)
     return torch.linalg.solve(design.mT @ design + ridge, design.mT @ values[nearest])[:, 0]
@@ -137,9 +138,15 @@ def _subsets(names: Sequence[str], largest: int) -> list[tuple[str, ...]]:
 
 def _neighbour_error(codes: Tensor, patches: Tensor) -> Tensor:
     """Per patch, how much rows differ from their nearest neighbour in these codes: low if they explain it."""
-    return (patches[_distances(codes).min(1).indices].sub_(patches)).square_().sum((0, 2))
+    pieces = zip(_nearest(codes, 1)[:, 0].split(CHUNK_ROWS), patches.split(CHUNK_ROWS), strict=True)
+    return torch.stack([patches[rows].sub_(own).square_().sum((0, 2)) for rows, own in pieces]).sum(0)
 
 
-def _distances(rows: Tensor) -> Tensor:
-    """Between all pairs of rows, and infinite from a row to itself."""
-    return torch.cdist(rows, rows).fill_diagonal_(torch.inf)
+def _nearest(rows: Tensor, count: int) -> Tensor:
+    """The positions of each row's nearest other rows."""
+    nearest = rows.new_empty(len(rows), count, dtype=torch.long)
+    for start in range(0, len(rows), CHUNK_ROWS):
+        distances = torch.cdist(rows[start : start + CHUNK_ROWS], rows)
+        distances.diagonal(start).fill_(torch.inf)
+        nearest[start : start + CHUNK_ROWS] = distances.topk(count, largest=False).indices
+    return nearest

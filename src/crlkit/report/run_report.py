@@ -23,7 +23,8 @@ COUNTERFACTUAL_LEGEND = (
     "Error is the squared pixel error against the simulator's true counterfactual, over that of returning the "
     "input unchanged: 0 is perfect and 1 is no better than doing nothing. Effectiveness is how far a separately "
     "trained predictor reads the edited picture from the value asked for, in standard deviations, beside its miss on "
-    "real pictures and on unchanged ones. Reversibility is the root-mean-square distance after an edit and its "
+    "real pictures and on unchanged ones. It understates an edit of an effect that its causes determine, because the "
+    "predictor reads such an effect partly from the causes. Reversibility is the root-mean-square distance after an edit and its "
     "undoing; like composition, it is 0 for a model that merely returns its input. Mechanism error is the "
     "Wasserstein distance between the learned and the true distribution given the parents, in standard deviations."
 )

@@ -1,8 +1,5 @@
 """The one training loop."""
 
-import ctypes
-import functools
-import platform
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -18,6 +15,7 @@ from crlkit.core.progress import progress, say
 from crlkit.methods.base import Batch, Method
 from crlkit.training.batches import Batches
 from crlkit.training.checkpoint import load_checkpoint, save_checkpoint
+from crlkit.training.memory import returning_freed_memory, reuse_freed_memory
 from crlkit.training.optimizers import build_optimizers
 from crlkit.training.schedule import Record, Schedule
 
@@ -52,13 +50,14 @@ class Trainer:
 
     def fit(self, checkpoint: Path) -> list[Record]:
         """Train from the checkpoint, if there is one, to the end. Returns the history."""
-        _keep_freed_memory()
         if checkpoint.exists():
             notes = load_checkpoint(checkpoint, self.method, self.optimizers)
             self.history, self.schedule.end = notes["history"], notes["end"]
             say(f"Resuming from step {self.history[-1]['step']:,.0f}")
         else:
-            self._prepare()
+            with returning_freed_memory():
+                self._prepare()
+        reuse_freed_memory()
         step, saved = int(self.history[-1]["step"]), -np.inf
         with progress("Training", self.schedule.expected_end(step), step) as advance:
             while step != self.schedule.end:
@@ -73,7 +72,7 @@ class Trainer:
                         advance(1, self.schedule.expected_end(step))
                 step = steps.stop
                 self._check(step, self._average(terms, "train", steps.start))
-        with seeded(self.seed, step), torch.no_grad():
+        with seeded(self.seed, step), torch.no_grad(), returning_freed_memory():
             self.method.finish(self.training)
         return self.history
 
@@ -121,7 +120,8 @@ class Trainer:
                 buffers := [b for b in self.method.buffers() if b.is_floating_point()]
             ):
                 self._share(buffers)
-            self.method.revise(self.training, self.schedule.progress(step))
+            with returning_freed_memory():
+                self.method.revise(self.training, self.schedule.progress(step))
             done = torch.ones((), device=self.fabric.device)
             terms = [
                 self.method.loss(batch, done) for batch in self._sample(self.validation, VALIDATION_BATCHES)
@@ -165,13 +165,3 @@ def _moments(batches: Iterable[Batch], axes: int) -> tuple[Tensor, Tensor]:
     assert origin is not None
     mean, variance = origin + total / count, (squares / count - (total / count).square()).clamp(0)
     return mean.movedim(-1, 0), variance.movedim(-1, 0)
-
-
-@functools.cache
-def _keep_freed_memory() -> None:
-    """glibc returns each large tensor to the system, and faulting it in again costs a third of a step."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(mmap_threshold, 32 << 20)
-        mallopt(trim_threshold, 256 << 20)
