@@ -25,8 +25,6 @@ DETERMINED_BELOW = 0.25
 """A variable is a function of its parents if they predict it to within this share of its spread."""
 SLACK = 0.08
 """Errors that differ by less than this share of what a patch's best set explains count as equal."""
-FEWER_VARIABLES_SLACK = 0.18
-"""A smaller set is preferred even if it loses this share."""
 FINAL_EFFECT_DISCOUNT = 0.6
 """Among sets of one size, an effect without children is preferred: it has no other way to show. An effect
 with children is avoided as much."""
@@ -75,7 +73,7 @@ def choose_parts(
     discounts = torch.tensor([math.prod(preference[name] for name in names) for names in candidates])[:, None]
     best, unexplained = errors.min(0).values, 2 * len(patches) * patches.var(0).sum(1).cpu()
     excess = (errors - best) / (unexplained - best).clamp(1e-12)
-    smallest = torch.where(excess <= FEWER_VARIABLES_SLACK, sizes, len(tangled)).min(0).values
+    smallest = torch.where(excess <= SLACK, sizes, len(tangled)).min(0).values
     costs = (excess + SLACK) * discounts
     # Where every set does equally well, or none explains anything, the patch shows none of these variables.
     informative = (excess.max(0).values > SLACK) & (best < 0.8 * unexplained)
