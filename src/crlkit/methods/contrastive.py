@@ -14,9 +14,8 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
-from crlkit.methods.base import Batch, Method, Task, TrainingRows, redefault
-from crlkit.methods.variational import CodeSettings, sample_observations
-from crlkit.nn.calibration import calibrate_encoder
+from crlkit.methods.base import Batch, Method, Task, redefault
+from crlkit.methods.variational import CodeSettings
 from crlkit.nn.contrast import info_nce
 from crlkit.nn.encoders import build_encoder
 from crlkit.nn.layers import mlp
@@ -42,9 +41,6 @@ class Contrastive(Method):
         size = settings.codes or task.variable_count
         self.encoder = build_encoder(task.shape, size, task.backbone, settings.width)
         self.projection = mlp(size, settings.width, max(32, 2 * size))
-
-    def prepare(self, training: TrainingRows) -> None:
-        calibrate_encoder(self.encoder, sample_observations(training, self.task))
 
     def loss(self, batch: Batch, progress: Tensor) -> dict[str, Tensor]:
         directions = functional.normalize(self.projection(self.encode(batch.observations.flatten(0, 1))))

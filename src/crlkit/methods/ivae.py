@@ -4,6 +4,7 @@
     loss    E[−log p(x|z)] + β·KL(q(z|x) ‖ p(z|u))
 
 The paper's encoder reads u too. This one does not, because u may be the very label that is scored.
+`ConditionalVae` adds a guidance term and an invertible unmixing.
 """
 
 from typing import Literal
@@ -13,7 +14,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from crlkit.methods.base import Batch, Signal, Task, TrainingRows
-from crlkit.methods.variational import ConditionalSettings, ConditionalVae, chosen_signal
+from crlkit.methods.variational import ConditionalVae, GuidedSettings, chosen_signal
 from crlkit.nn.gaussians import Gaussian
 from crlkit.nn.labels import LabelCodec
 from crlkit.nn.layers import mlp
@@ -21,7 +22,7 @@ from crlkit.nn.layers import mlp
 SIGNALS: dict[str, Signal] = {"environment": "environment", "time": "order", "labels": "labels"}
 
 
-class IvaeSettings(ConditionalSettings):
+class IvaeSettings(GuidedSettings):
     auxiliary: Literal["auto", "environment", "time", "labels"] = "auto"
     """What the prior depends on. `auto` takes the first of these three that the data has."""
     segments: int = Field(64, ge=2)

@@ -9,6 +9,7 @@ With environments as domains, the scored codes are z_s and the style is z_c. Wit
 CausalVerse, the camera is what changes, so the scored codes are z_c. Which views show the same instance is
 not used. f_u is a spline, not a sigmoidal flow. CausalVerse's capacity term, its second count of
 the prior and its reconstruction of features that are themselves being trained are left out.
+`ConditionalVae` adds a guidance term and an invertible unmixing.
 """
 
 from typing import Literal
@@ -19,7 +20,7 @@ from torch import Tensor, nn
 from zuko.transforms import MonotonicRQSTransform
 
 from crlkit.methods.base import Batch, Signal, Task
-from crlkit.methods.variational import ConditionalSettings, ConditionalVae, chosen_signal, names_with_style
+from crlkit.methods.variational import ConditionalVae, GuidedSettings, chosen_signal, names_with_style
 from crlkit.nn.gaussians import standard_log_density
 
 BINS = 6
@@ -28,7 +29,7 @@ BEND_RATE = 0.05
 SIGNALS: dict[str, Signal] = {"environment": "environment", "view": "views"}
 
 
-class SufficientChangeSettings(ConditionalSettings):
+class SufficientChangeSettings(GuidedSettings):
     domain: Literal["auto", "environment", "view"] = "auto"
     """What tells the domains apart. `auto` takes the first of these two that the data has."""
     style_dim: int | None = Field(None, ge=0, le=512)

@@ -17,7 +17,7 @@ from crlkit.nn.unmixing import Unmixing
 
 REFIT_ROWS = 16_384
 REFIT_BATCH = 512
-PRIOR_RATE = 2.0
+RIVALS = 11
 
 
 class CodeSettings(MethodSettings):
@@ -27,6 +27,7 @@ class CodeSettings(MethodSettings):
 
 class VaeSettings(MethodSettings):
     min_steps: int = redefault("min_steps", 800)
+    tolerance: float = redefault("tolerance", 0.05)
     batch_size: int = redefault("batch_size", 32)
     optimizer: Literal["adam", "muon"] = redefault("optimizer", "muon")
     signal_to_noise: float = Field(500.0, gt=0)
@@ -88,6 +89,9 @@ class UnmixedVae(Vae):
     The bound stays exact: q(z|x) is the image of a Gaussian under T, and the decoder is g(T⁻¹(z)).
     """
 
+    unmixing_rate = 2.0
+    """The learning rate of T and of the prior, as a multiple of the networks'."""
+
     def __init__(self, task: Task, settings: UnmixingSettings, size: int) -> None:
         super().__init__(task, settings, size)
         self.unmixing = Unmixing(size, settings.unmixing_layers)
@@ -103,7 +107,7 @@ class UnmixedVae(Vae):
         others = [parameter for parameter in self.parameters() if parameter not in networks]
         return [
             {"params": [parameter for parameter in networks if parameter.requires_grad]},
-            {"params": others, "lr": PRIOR_RATE * self.settings.learning_rate},
+            {"params": others, "lr": self.unmixing_rate * self.settings.learning_rate},
         ]
 
 
@@ -114,9 +118,20 @@ class ConditionalSettings(UnmixingSettings):
     """Steps after training that fit the unmixing and the prior alone, in large batches."""
 
 
-class ConditionalVae(UnmixedVae):
-    """A VAE with a prior p(z|u). T is linear while the networks train, and is bent only in the refit."""
+class GuidedSettings(ConditionalSettings):
+    guidance: float = Field(30.0, ge=0)
+    """The weight of telling u from the codes, by the prior. With 0 the loss is the bound alone."""
 
+
+class ConditionalVae(UnmixedVae):
+    """A VAE with a prior p(z|u). T is linear while the networks train, and is bent only in the refit.
+
+    To the bound it adds the guidance, −E log[p(z|u) / Σ_v p(z|v)] over u and other rows' conditions v. That is
+    the classifier that the model implies, so the true model minimises both.
+    """
+
+    unmixing_rate = 6.0
+    watched_terms = ("reconstruction",)
     prior: nn.Module
     """Gives log p(z|u) for each row, from codes and conditions."""
 
@@ -128,12 +143,19 @@ class ConditionalVae(UnmixedVae):
         observations, condition = self.rows(batch)
         posterior = self.posterior(observations)
         drawn = posterior.sample()
-        divergence = (
-            self._surprise(*self.unmixing.straight(drawn), condition) - posterior.entropy().sum(1).mean()
-        )
+        codes, log_volume = self.unmixing.straight(drawn)
+        # Each row's codes under its own condition, then under those of the rows after it.
+        shifts = torch.arange(RIVALS + 1, device=codes.device)[:, None]
+        rivals = (shifts + torch.arange(len(codes), device=codes.device)).flatten() % len(codes)
+        log_prior = self.prior(codes.repeat(RIVALS + 1, 1), condition[rivals]).view(RIVALS + 1, -1)
+        divergence = -(log_prior[0] + log_volume + posterior.entropy().sum(1)).mean()
+        warmth, guidance = self.warmth(progress), self.settings.guidance
+        # The guidance lays out the codes first. Reconstruction would fold them, and cannot unfold them.
+        read = drawn.detach().lerp(drawn, warmth**2) if guidance else drawn
         return {
-            "reconstruction": self.reconstruction(drawn, observations),
-            "divergence": self.settings.beta * self.warmth(progress) * divergence,
+            "reconstruction": self.reconstruction(read, observations),
+            "divergence": self.settings.beta * warmth * divergence,
+            "guidance": -guidance * log_prior.log_softmax(0)[0].mean(),
         }
 
     def finish(self, training: TrainingRows) -> None:
@@ -144,12 +166,10 @@ class ConditionalVae(UnmixedVae):
         def loss(_: float) -> Tensor:
             chosen = torch.randint(len(mean), (REFIT_BATCH,), device=mean.device)
             drawn = Gaussian(mean[chosen], log_variance[chosen]).sample()
-            return self._surprise(*self.unmixing(drawn), condition[chosen])
+            codes, log_volume = self.unmixing(drawn)
+            return -(self.prior(codes, condition[chosen]) + log_volume).mean()
 
         minimise(loss, [*self.unmixing.parameters(), *self.prior.parameters()], self.settings.refit_steps)
-
-    def _surprise(self, codes: Tensor, log_volume: Tensor, condition: Tensor) -> Tensor:
-        return -(self.prior(codes, condition) + log_volume).mean()
 
 
 def sample_observations(training: TrainingRows, task: Task) -> Tensor:
