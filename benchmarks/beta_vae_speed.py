@@ -1,6 +1,6 @@
 """Train beta-vae and pythae's BetaVAE, each with its defaults, on the same pictures for as many epochs.
 
-Usage: python benchmarks/beta_vae_speed.py PYTHON_WITH_PYTHAE [--scene pendulum] [--epochs 2]
+Usage: python benchmarks/beta_vae_speed.py PYTHON_WITH_PYTHAE [--scene pendulum] [--epochs 3]
 
 Each time covers the library's whole training call, with building, validating and saving, but no imports.
 The error is the mean squared error per value on the validation split, decoded from the posterior's mean.
@@ -54,7 +54,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("python")
     parser.add_argument("--scene", default="pendulum")
-    parser.add_argument("--epochs", type=int, default=2)
+    parser.add_argument("--epochs", type=int, default=3)
     arguments = parser.parse_args()
 
     import crlkit

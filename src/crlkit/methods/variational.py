@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from pydantic import Field
@@ -126,12 +126,12 @@ class GuidedSettings(ConditionalSettings):
 class ConditionalVae(UnmixedVae):
     """A VAE with a prior p(z|u). T is linear while the networks train, and is bent only in the refit.
 
-    To the bound it adds the guidance, −E log[p(z|u) / Σ_v p(z|v)] over u and other rows' conditions v. That is
-    the classifier that the model implies, so the true model minimises both.
+    To the bound it adds the guidance, −E log[p(z|u) / Σ_v p(z|v)] over u and other rows' conditions v.
+    That is the classifier that the model implies, so the true model minimises both.
     """
 
     unmixing_rate = 6.0
-    watched_terms = ("reconstruction",)
+    watched_terms: ClassVar[dict[str, float]] = {"reconstruction": 1.0}
     prior: nn.Module
     """Gives log p(z|u) for each row, from codes and conditions."""
 
