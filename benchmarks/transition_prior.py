@@ -63,9 +63,7 @@ def main():
         rounds = [[seconds_of_step(*pair, windows) for pair in pairs] for _ in range(REPEATS)]
         batched, *loops = (1000 * statistics.median(column) for column in zip(*rounds, strict=True))
         for name, looped in zip(("Jacobians", "one gradient"), loops, strict=True):
-            print(
-                f"{transitions} transitions, {batched:.1f} ms; a loop with {name} takes {looped / batched:.1f}×"
-            )
+            print(f"{transitions} transitions, {batched:.1f} ms; with {name}: {looped / batched:.1f}×")
 
 
 if __name__ == "__main__":

@@ -64,3 +64,21 @@ def test_short_clips_train_and_a_lag_beyond_them_is_refused(name):
     assert crlkit.train(name, data, lag=1, codes=3, report=False, **QUICK).encode(data).shape == (100, 3)
     with pytest.raises(crlkit.CrlkitError, match="needs clips of 3 frames"):
         crlkit.train(name, data, report=False, **QUICK)
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+@pytest.mark.parametrize("name", ["caring", "idol", "tcl"])
+def test_a_backbone_works_on_clips(falling, name, frozen):
+    backbone = torch.nn.Sequential(torch.nn.Conv2d(3, 4, 4, 4), torch.nn.Flatten())
+
+    run = crlkit.train(name, falling, backbone=backbone, freeze_backbone=frozen, report=False, **QUICK)
+    codes = run.encode(falling)
+    assert codes.shape == (480, 8) and np.isfinite(codes).all()
+
+
+def test_idols_codes_decode_as_the_networks_do(falling):
+    method = crlkit.train("idol", falling, report=False, **QUICK).method
+    pictures = torch.stack([falling[row][0] for row in range(4)])
+    assert not torch.allclose(method.basis, torch.eye(8), atol=1e-3)
+    expected = method.decoder(method.posterior(pictures).mean)
+    torch.testing.assert_close(method.decode(method.encode(pictures)), expected, atol=1e-3, rtol=0)

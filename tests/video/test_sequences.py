@@ -40,12 +40,13 @@ def test_the_intervention_history_is_recorded():
     assert table["target/z2"].equals(table["factor/z2"] == table["value/z2"])
 
 
-@pytest.mark.parametrize(("change", "spreads"), [("shift", [1, 1]), ("noise", [0.5, 2])])
+@pytest.mark.parametrize(("change", "spreads"), [("shift", [1, 1]), ("noise", [2**-0.5, 2**0.5])])
 def test_segments_change_the_mean_or_the_spread(change, spreads):
     table = clips(lag=0, segments=2, strength=1, segment_change=change, samples=8000).table
     halves = table.groupby(table["time"] // 16)["factor/z3"]
     assert sorted(halves.std()) == pytest.approx(spreads, rel=0.05)
-    assert np.ptp(halves.mean()) == pytest.approx(4 * (change == "shift"), abs=0.2)
+    quartile = np.log(2) / 2**0.5  # of a Laplace distribution with variance 1
+    assert np.ptp(halves.mean()) == pytest.approx(2 * quartile * (change == "shift"), abs=0.1)
 
 
 def test_with_persistence_it_takes_several_frames_to_determine_the_variables():

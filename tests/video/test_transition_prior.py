@@ -38,7 +38,7 @@ def test_the_slope_and_the_jacobian_agree_with_autograd(instantaneous):
 
 def test_the_sparsest_basis_undoes_a_mixing_of_a_sparse_jacobian():
     torch.manual_seed(0)
-    sparse = torch.randn(3, 50, 2, 3) * torch.eye(3)[:, None, None]
+    sparse = torch.stack([torch.randn(3, 50, 3), torch.ones(3, 50, 3)], 2) * torch.eye(3)[:, None, None]
     basis = torch.tensor([[1, 0, 0.5], [-0.8, 1, 0], [0, 0, 1]])
     found = sparsest_basis(sparse @ basis.inverse(), torch.ones(3, 1, 2, 3))
     torch.testing.assert_close(found.float(), basis, atol=0.01, rtol=0)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from crlkit.core.errors import CrlkitError
 from crlkit.data.dataset import Dataset
@@ -39,6 +40,7 @@ def counterfactual_clip(
     draw = Draw.from_table(table, scm)
     draw = replace(draw, interventions=with_values(draw.interventions, held))
     values = simulator.design.evaluate(simulator.scene, scm, draw)
-    table = table.assign(**{f"factor/{name}": values[name] for name in data.names}, **draw.columns(scm))
+    factors = {f"factor/{name}": values[name] for name in data.names}
+    table = pd.DataFrame(dict(table.items()) | factors | draw.columns(scm))
     description = replace(data.description, source="", options={}, fingerprint="", checksum="")
-    return Dataset(description, table, simulator._observe(values, draw.view))
+    return Dataset(description, table, simulator.observe(values, draw.view))

@@ -46,7 +46,7 @@ class Simulator:
         }
         draw = replace(draw, interventions=with_values(draw.interventions, held))
         values = take(self.design.evaluate(self.scene, self.scm, draw), chosen)
-        return self._observe(values, draw.view[chosen]), np.column_stack([values[n] for n in self.data.names])
+        return self.observe(values, draw.view[chosen]), np.column_stack([values[n] for n in self.data.names])
 
     def matches(self) -> bool:
         """Whether the scene draws some rows as they are stored."""
@@ -67,7 +67,7 @@ class Simulator:
         copies = table.iloc[rows].assign(instance=request)
         return Draw.from_table(copies, self.scm), request, rows == positions[request]
 
-    def _observe(self, values: Values, view: Integers) -> NDArray[Any]:
+    def observe(self, values: Values, view: Integers) -> NDArray[Any]:
         observations = self.scene.observe(values, view)
         if observations.ndim == 2:
             return observations.astype(np.float32)
@@ -114,7 +114,7 @@ class GridSimulator(Simulator):
     def _closest(self, position: int, points: list[int]) -> int:
         if len(points) == 1:
             return points[0]
-        drawn = self._observe(take(self._values, points), np.zeros(len(points), np.int64))
+        drawn = self.observe(take(self._values, points), np.zeros(len(points), np.int64))
         return points[_distances(drawn, self.data.observations([position])).argmin()]
 
 

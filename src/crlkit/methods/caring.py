@@ -5,7 +5,7 @@
     codes     z_t = y_t + F·y_{t−r:t−1}
     prior     p(z_t | z_{t−L:t−1}) = Π_i p(z_{t,i} | z_{t−L:t−1})
 
-The window lets the encoder fill in what one frame hides. The filter F lets a frame depend on earlier codes too,
+The window lets the encoder fill in what one frame hides. The filter F lets a frame depend on earlier codes,
 as with an afterimage, and takes that trace out of the codes. CausalVerse's program has μ = 2 and no filter.
 """
 
@@ -13,7 +13,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from crlkit.methods.base import Task
+from crlkit.methods.base import Task, redefault
 from crlkit.methods.sequential import SequentialSettings, SequentialVae, windows
 from crlkit.nn.layers import mlp
 
@@ -21,8 +21,9 @@ from crlkit.nn.layers import mlp
 class CaringSettings(SequentialSettings):
     context: int = Field(2, ge=0, le=64)
     """μ, the earlier frames that the encoder reads. Short clips lower it."""
-    memory: int = Field(3, ge=0, le=64)
+    memory: int = Field(4, ge=0, le=64)
     """r, the earlier frames that the filter reads. Short clips lower it."""
+    batch_size: int = redefault("batch_size", 8)
 
 
 class Caring(SequentialVae):

@@ -5,7 +5,7 @@
 
 The likelihood cannot tell an effect from what is left of it once its instantaneous causes are subtracted.
 Only the penalty can, and gradient descent follows it slowly, and only where the codes happen to be in causal
-order. So `finish` minimises the same penalty over linear changes of the codes, which is a convex problem.
+order. So `finish` minimises the penalty over linear changes of the codes, which is a convex problem.
 
 Unlike CausalVerse's program, the decoder reads the codes, and they are what `encode` gives.
 """
@@ -19,15 +19,17 @@ from crlkit.methods.sequential import SequentialSettings, SequentialVae, windows
 
 PENALISED_TRANSITIONS = 32
 """A sample of this size in each step estimates the penalty, which needs second derivatives."""
-SURVEY_FRAMES = 1024
+SURVEY_TRANSITIONS = 512
 REWEIGHTINGS = 30
 
 
 class IdolSettings(SequentialSettings):
     sparsity: float = Field(0.02, ge=0)
     """λ, the weight of the penalty on the prior's Jacobian."""
-    instantaneous_weight: float = Field(0.1, gt=0)
-    """w, the cost of an instantaneous edge relative to a lagged one."""
+    instantaneous_weight: float = Field(4.0, gt=0)
+    """w, an instantaneous edge's cost relative to a lagged one. A high one keeps the noises apart."""
+    final_instantaneous_weight: float = Field(0.05, gt=0)
+    """w in the final change of basis. A low one lets an instantaneous edge replace weak lagged ones."""
 
 
 class Idol(SequentialVae):
@@ -38,33 +40,35 @@ class Idol(SequentialVae):
     Settings = IdolSettings
     settings: IdolSettings
     instantaneous = True
-    edge_costs: Tensor
     basis: Tensor
     """The prior reads `basis @ codes`."""
 
     def __init__(self, task: Task, settings: IdolSettings) -> None:
         super().__init__(task, settings)
-        costs = torch.ones(self.size, 1, settings.lag + 1, self.size)
-        costs[:, 0, -1] = settings.instantaneous_weight * (1 - torch.eye(self.size))
-        self.register_buffer("edge_costs", costs)
         self.register_buffer("basis", torch.eye(self.size))
 
     def penalties(self, transitions: Tensor) -> dict[str, Tensor]:
         sample = transitions[:: max(1, len(transitions) // PENALISED_TRANSITIONS)]
-        edges = self._relative_jacobian(sample).abs() * self.edge_costs
+        edges = self._relative_jacobian(sample).abs() * self._edge_costs(self.settings.instantaneous_weight)
         return {"sparsity": self.settings.sparsity * edges.sum() / len(sample)}
 
     def finish(self, training: TrainingRows) -> None:
         super().finish(training)
-        codes = self.codes(self.survey(training, SURVEY_FRAMES))
-        jacobian = self._relative_jacobian(windows(codes, self.settings.lag + 1).flatten(0, 1))
-        self.basis.copy_(sparsest_basis(jacobian, self.edge_costs))
+        codes = self.codes(self.survey(training, SURVEY_TRANSITIONS * self.clip_frames))
+        jacobian = self._relative_jacobian(windows(codes, self.settings.lag + 1)[:, -1])
+        self.basis.copy_(sparsest_basis(jacobian, self._edge_costs(self.settings.final_instantaneous_weight)))
 
     def encode(self, observations: Tensor) -> Tensor:
         return super().encode(observations) @ self.basis.inverse().T
 
     def decode(self, codes: Tensor) -> Tensor:
         return super().decode(codes @ self.basis.T)
+
+    def _edge_costs(self, instantaneous: float) -> Tensor:
+        """In the shape of the Jacobian. A code's slope in itself is no edge."""
+        costs = self.basis.new_ones(self.size, 1, self.settings.lag + 1, self.size)
+        costs[:, 0, -1] = instantaneous * (1 - torch.eye(self.size, device=costs.device))
+        return costs
 
     def _relative_jacobian(self, transitions: Tensor) -> Tensor:
         """Each row is divided by ∂r_i/∂z_{t,i}. Otherwise the penalty would reward a vague prior."""
@@ -73,13 +77,17 @@ class Idol(SequentialVae):
 
 
 def sparsest_basis(jacobian: Tensor, costs: Tensor) -> Tensor:
-    """The W with a unit diagonal that minimises Σ costs·|jacobian @ W|, by reweighted least squares."""
+    """The W that minimises Σ costs·|jacobian @ W| and keeps each code's mean slope in itself at 1.
+
+    Each column is a problem of least absolute deviations, solved by reweighted least squares.
+    """
     rows, costs = jacobian.flatten(0, 2).double(), costs.expand_as(jacobian).flatten(0, 2)
-    identity = torch.eye(rows.shape[1], dtype=rows.dtype, device=rows.device)
-    basis = identity.clone()
+    slopes = jacobian[:, :, -1].mean(1).double()
+    basis = torch.eye(len(slopes), dtype=rows.dtype, device=rows.device)
+    ridge = 1e-6 * basis
     for _ in range(REWEIGHTINGS):
         weights = costs / (rows @ basis).abs().clamp(min=1e-3)
-        for column, (weight, unit) in enumerate(zip(weights.T, identity, strict=True)):
-            direction = torch.linalg.solve((rows.T * weight) @ rows + 1e-6 * identity, unit)
-            basis[:, column] = direction / direction[column]
+        for column, (weight, own) in enumerate(zip(weights.T, slopes, strict=True)):
+            direction = torch.linalg.solve((rows.T * weight) @ rows + ridge, own)
+            basis[:, column] = direction / (direction @ own)
     return basis

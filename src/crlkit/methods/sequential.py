@@ -6,15 +6,13 @@ with the transition prior of `crlkit.nn.transitions`. The papers give N(0, I) th
 Here it gets the share a of every frame, so that the objective does not change with the length of a clip.
 """
 
-from typing import Literal
-
 import torch
 from pydantic import Field
 from torch import Tensor
 
 from crlkit.core.errors import CrlkitError
 from crlkit.methods.base import Batch, Task, TrainingRows, redefault
-from crlkit.methods.variational import ConditionalSettings, UnmixedVae, minimise
+from crlkit.methods.variational import UnmixedVae, UnmixingSettings, minimise
 from crlkit.nn.gaussians import Gaussian, standard_log_density
 from crlkit.nn.transitions import TransitionPrior
 
@@ -22,19 +20,24 @@ REFIT_FRAMES, REFIT_BATCH = 32_768, 512
 START_LOG_VARIANCE = -7.0
 
 
-class SequentialSettings(ConditionalSettings):
+class SequentialSettings(UnmixingSettings):
     lag: int = Field(2, ge=1, le=16)
     """How many earlier frames the transition prior reads."""
-    transitions: int = Field(4, ge=1, le=256)
+    transitions: int = Field(3, ge=1, le=256)
     """Transitions in each training clip, where the data's clips are long enough."""
-    marginal_share: float = Field(0.1, gt=0, lt=1)
+    marginal_share: float = Field(0.2, gt=0, lt=1)
     """a, the share of the prior that is N(0, I). It gives the codes their scale."""
     prior_width: int = Field(32, ge=4, le=512)
     """The width of each code's network in the prior."""
     unmixing_layers: int = Field(4, ge=0, le=32)
     """Coupling layers between the networks and the codes. With 0 that map is linear."""
+    signal_to_noise: float = Field(1500.0, gt=0)
+    """The total variance of an observation over σ², the decoder's noise. Raise it to keep fainter detail."""
+    refit_steps: int = Field(600, ge=0)
+    """Steps after training that fit the unmixing and the prior alone, in large batches."""
     batch_size: int = redefault("batch_size", 12)
-    optimizer: Literal["adam", "muon"] = redefault("optimizer", "muon")
+    min_steps: int = redefault("min_steps", 1200)
+    tolerance: float = redefault("tolerance", 0.1)
 
 
 class SequentialVae(UnmixedVae):
@@ -86,8 +89,10 @@ class SequentialVae(UnmixedVae):
             posterior = Gaussian.from_output(inferred[chosen], START_LOG_VARIANCE)
             return torch.stack(list(self._divergence(posterior, posterior.sample()).values())).sum()
 
+        # A short trial run gets a short refit.
+        steps = min(self.settings.refit_steps, self.settings.steps or self.settings.max_steps)
         self.prior.train()
-        minimise(loss, self.parameter_groups()[-1]["params"], self.settings.refit_steps)
+        minimise(loss, self.parameter_groups()[-1]["params"], steps)
         self.prior.eval()
 
     def survey(self, training: TrainingRows, frames: int) -> Tensor:

@@ -15,8 +15,9 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from crlkit.methods.base import Batch, Method, Task, TrainingRows
-from crlkit.methods.variational import CodeSettings
+from crlkit.methods.base import Batch, Method, Task, TrainingRows, redefault
+from crlkit.methods.variational import CodeSettings, sample_observations
+from crlkit.nn.calibration import calibrate_encoder
 from crlkit.nn.encoders import build_encoder
 
 SURVEY_ROWS = 8192
@@ -25,6 +26,10 @@ SURVEY_ROWS = 8192
 class TclSettings(CodeSettings):
     segments: int = Field(256, ge=2)
     """Into how many equal stretches the longest clip is cut, at most one per frame."""
+    batch_size: int = redefault("batch_size", 128)
+    # A classifier soon learns a few hundred episodes by heart, so it may stop early.
+    min_steps: int = redefault("min_steps", 150)
+    tolerance: float = redefault("tolerance", 0.05)
 
 
 class Tcl(Method):
@@ -49,6 +54,9 @@ class Tcl(Method):
         self.classifier = nn.Linear(codes, min(settings.segments, task.frames))
         self.register_buffer("centre", torch.zeros(codes))
         self.register_buffer("unmixing", torch.eye(codes))
+
+    def prepare(self, training: TrainingRows) -> None:
+        calibrate_encoder(self.encoder, sample_observations(training, self.task))
 
     def loss(self, batch: Batch, progress: Tensor) -> dict[str, Tensor]:
         assert batch.time is not None

@@ -53,8 +53,9 @@ def _global_scores(evaluation: Evaluation) -> Markup:
 
 
 def _trajectories(run: Run, rows: Dataset, clips: list[NDArray[np.int64]], evaluation: Evaluation) -> Markup:
-    sample, plots = rows.subset(np.concatenate(clips)), []
-    codes, ends = run.encode(sample), np.cumsum([len(clip) for clip in clips[:SHOWN_CLIPS]])
+    sample = rows.subset(np.concatenate(clips))
+    plots: list[Markup] = []
+    codes, ends = run.encode(sample).astype(float), np.cumsum([len(clip) for clip in clips[:SHOWN_CLIPS]])
     for variable, truth in zip(sample.variables, sample.factors.T, strict=True):
         code, known = evaluation.matching.get(variable.name), np.isfinite(truth)
         if variable.per_frame and code in run.code_names and known.any() and len(plots) < MOST_VARIABLES:

@@ -1,6 +1,7 @@
 """An arm over a table, with the kinds of variable of CausalVerse's robot scenes."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -70,7 +71,7 @@ class Robot(VideoScene):
                 (low, high),
                 ((low, high), (-30, 30)),
                 20,
-                lambda *now: servo(*now, (low + high) / 2),
+                partial(servo, goal=(low + high) / 2),
             )
 
         kinematics = [
