@@ -9,8 +9,11 @@ from crlkit.core.files import write_json
 from crlkit.core.progress import say
 from crlkit.core.settings import normalise_keys, read_toml
 from crlkit.evaluation.evaluate import evaluate
+from crlkit.evaluation.results import Evaluation
 from crlkit.methods.base import Method
+from crlkit.metrics.problem import Unscorable
 from crlkit.report.run_report import write_report
+from crlkit.scenes.base import SCENES
 from crlkit.training.backbones import names_code
 from crlkit.training.request import Request, trained
 from crlkit.training.run import Run
@@ -43,7 +46,10 @@ def train(
         if run.report.exists():
             say(f"{run.folder} already holds this run, finished. Add --force to train it again.")
         elif report:
-            evaluation = evaluate(run, dataset)
+            try:
+                evaluation = evaluate(run, dataset)
+            except Unscorable as error:
+                evaluation = Evaluation({}, [f"The test split was not scored. {error}"])
             write_json(run.folder / SCORES, evaluation.to_dict())
             write_report(run, dataset, evaluation)
     return run
@@ -52,9 +58,11 @@ def train(
 def _read_config(path: str | Path) -> dict[str, Any]:
     values = normalise_keys(read_toml(path))
     # A file that someone sent must not be able to run code, or to replace a run.
-    for reference in (values.get("backbone"), values.get("like")):
-        if isinstance(reference, str) and names_code(reference):
-            load_object(reference, stored=True)
+    backbone, like = (str(values.get(key, "")) for key in ("backbone", "like"))
+    if names_code(backbone):
+        load_object(backbone, stored=True)
+    if like:
+        SCENES.get(like, stored=True)
     for key in values.keys() & {"out", "force"}:
         raise CrlkitError(f"{path} sets {key!r}, which belongs on the command line. Move it there.")
     return values

@@ -57,7 +57,7 @@ def test_frames_meet_their_labels(change, clips, make):
 
 
 def test_stride_length_samples_and_size(clips, make, works):
-    data = load_data(clips(), stride=2, length=3, samples=9, size=16)
+    data = load_data(clips(), stride=2, length=3, samples=7, size=16)
     assert data.table["time"].tolist() == [0, 1, 2] * 3
     assert np.diff(data.factors[:3, 0]).tolist() == [20, 20]
     assert np.abs(make.brightness(data) - data.factors[:, 0]).max() < 3

@@ -44,8 +44,7 @@ class Model:
         content = [not name.startswith("style.") for name in run.code_names]
         settings = run.method.settings
         labels = "labels" if settings.label_fraction == 1 else f"{100 * settings.label_fraction:g}% of labels"
-        is_learned = "edges" in (run.specification.learned_graph or {})
-        words = {"labels": labels, "graph": "learned graph" if is_learned else "graph"}
+        words = {"labels": labels, "graph": "learned graph" if run.specification.learned_graph else "graph"}
         signals = [words.get(signal, signal) for signal in run.specification.task.signals]
         supervision = ", ".join(signals + ["backbone"] * bool(settings.backbone)) or "none"
         return cls(lambda rows: run.encode(rows)[:, content], supervision, run, notes)
@@ -113,7 +112,7 @@ class Given(Subject):
         model = resolve(self.model, request.device)
         if not isinstance(model, Run):
             return Model(lambda rows: codes_of(model, rows, request.device))
-        if model.specification.data["fingerprint"] == data.description.fingerprint:
+        if model.was_trained_on(data):
             return Model.of(model)
         return Model.of(model, ("It was trained on other data, which may include these test rows.",))
 
@@ -133,12 +132,11 @@ class CodesFile(Subject):
 
     def _paired(self, codes: Any, covered: Dataset, rows: Dataset) -> NDArray[Any]:
         """Join the codes to the rows as `score` would, with each row's position as the only factor."""
-        keys = [column for column in ("file", "instance", "view", "time") if column in covered.table]
-        index = covered.table[keys].rename(columns={"time": "frame"}).assign(position=covered.table.index)
+        index = covered.row_keys.drop(columns="split").assign(position=covered.table.index)
         split = rows.table["split"].iloc[0]
         if split != "test" and hasattr(codes, "columns"):
             codes = codes.drop(columns="split", errors="ignore")
-        inputs = Inputs(index.reset_index(drop=True), codes, variables=["position"])
+        inputs = Inputs(index, codes, variables=["position"])
         problem = prepare(inputs, 0)
         found = dict(zip(problem.factors[:, 0].astype(int), problem.codes, strict=True))
         if missing := [row for row in rows.table.index if row not in found]:

@@ -1,5 +1,3 @@
-import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +5,7 @@ from cyclopts import Parameter
 
 from crlkit.bench.formats import PAGE, print_tables
 from crlkit.bench.runner import BenchOptions, run_bench
-from crlkit.cli.shared import JsonFlag, PluginFlag, given, load_plugins, output, print_json
+from crlkit.cli.shared import JsonFlag, PluginFlag, given, output, print_json, users_code
 from crlkit.core.errors import CrlkitError
 from crlkit.core.progress import say
 from crlkit.core.settings import parse_assignments
@@ -36,8 +34,7 @@ def command(
     data
         NAME=PATH gives a data entry another source. Repeatable.
     """
-    with redirect_stdout(sys.stderr):  # What a user's code prints must not end up in the JSON.
-        load_plugins(plugin)
+    with users_code(plugin):
         results = run_bench(suite_or_file, out, data=parse_assignments(data, "--data"), **given(options))
     if as_json:
         print_json(results.to_dict())

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from crlkit.cli.shared import DataFlags, PluginFlag, given, load_plugins, refuse_to_replace
+from crlkit.cli.shared import DataFlags, PluginFlag, given, load_plugins, refuse_among_data, refuse_to_replace
 from crlkit.core.progress import say
 from crlkit.core.tables import write_table
 from crlkit.evaluation.encoders import codes_table
@@ -30,6 +30,7 @@ def command(
     split
         train, validation, test or all.
     """
+    refuse_among_data(out, data)
     load_plugins(plugin)
     loaded = load_run(run)
     dataset = loaded.load_data(data, **given(options))

@@ -1,4 +1,4 @@
-from crlkit.cli.shared import DataFlags, JsonFlag, PluginFlag, given, load_plugins, output, print_json
+from crlkit.cli.shared import DataFlags, JsonFlag, PluginFlag, given, output, print_json, users_code
 from crlkit.evaluation.evaluate import evaluate
 
 
@@ -37,19 +37,19 @@ def command(
     counterfactual_rows
         Rows on which counterfactuals are tested: 256 by default, 0 for none.
     """
-    load_plugins(plugin)
-    evaluation = evaluate(
-        run_or_encoder,
-        data,
-        split=split,
-        protocol=protocol,
-        metrics=metrics,
-        context=not no_context,
-        counterfactual_rows=counterfactual_rows,
-        seed=seed,
-        device=device,
-        **given(options),
-    )
+    with users_code(plugin):
+        evaluation = evaluate(
+            run_or_encoder,
+            data,
+            split=split,
+            protocol=protocol,
+            metrics=metrics,
+            context=not no_context,
+            counterfactual_rows=counterfactual_rows,
+            seed=seed,
+            device=device,
+            **given(options),
+        )
     if as_json:
         print_json(evaluation.to_dict())
     else:

@@ -6,7 +6,7 @@ from typing import Any
 from rich import box
 from rich.table import Table
 
-from crlkit.cli.shared import DataFlags, JsonFlag, PluginFlag, given, load_plugins, output, print_json
+from crlkit.cli.shared import DataFlags, JsonFlag, PluginFlag, given, output, print_json, users_code
 from crlkit.core.graph import Edge
 
 
@@ -28,8 +28,8 @@ def command(
     from crlkit.evaluation.inspection import inspect
     from crlkit.metrics.diagnostics import listed
 
-    load_plugins(plugin)
-    found = inspect(data, sheet=sheet, **given(options))
+    with users_code(plugin):
+        found = inspect(data, sheet=sheet, **given(options))
     if json:
         print_json(found)
         return

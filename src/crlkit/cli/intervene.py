@@ -3,7 +3,7 @@ from pathlib import Path
 import pandas as pd
 from rich.table import Table
 
-from crlkit.cli.shared import DoFlag, PluginFlag, load_plugins, output, refuse_to_replace
+from crlkit.cli.shared import DoFlag, PluginFlag, load_plugins, output, refuse_among_data, refuse_to_replace
 from crlkit.core.errors import CrlkitError
 from crlkit.core.progress import progress, say
 from crlkit.core.settings import parse_assignments
@@ -46,6 +46,7 @@ def command(
     loaded, wanted = load_run(run), parse_assignments(do, "--do")
     loaded.flag_extrapolation(loaded.requested(wanted, 1))
     names, sources, targets = _paths(image_or_folder, out)
+    refuse_among_data(table, image_or_folder)
     refuse_to_replace([*targets, table], sources)
     before, after = [], []
     with progress("Drawing", len(sources)) as advance:

@@ -1,5 +1,7 @@
 """The `crlkit` command. A subcommand is the function `command` in the module of its name."""
 
+import os
+import re
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -36,6 +38,8 @@ def new_app(name: str, summary: str | None = None) -> App:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
+    # Worker processes would otherwise import a stray random.py from the working directory.
+    os.environ.setdefault("PYTHONSAFEPATH", "1")
     app = new_app(
         "crlkit", "Learn causal variables from images and video, score any encoder, and draw counterfactuals."
     )
@@ -53,11 +57,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
         from crlkit.core.settings import ValidationError, explain
 
         _fail(explain(error.__cause__) if isinstance(error.__cause__, ValidationError) else str(error))
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None
     except OSError as error:
         place = f": {error.filename}" if error.filename else ""
         _fail(f"{error.strerror or error}{place}. Check the path, its permissions and the free space.")
-    except MemoryError:
-        _fail("Out of memory. Lower --size, --samples or --batch-size.")
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not re.search("allocate memory|out of memory", str(error)):
+            raise
+        _fail("Out of memory. Lower --size, --samples, --batch-size or --width.")
 
 
 def _fail(message: str) -> NoReturn:

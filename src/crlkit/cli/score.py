@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 from pydantic import TypeAdapter
 
-from crlkit.cli.shared import JsonFlag, output, print_json
+from crlkit.cli.shared import JsonFlag, output, print_json, users_code
 from crlkit.core.errors import CrlkitError
 from crlkit.core.settings import Names
 from crlkit.metrics.scoring import score
@@ -47,19 +47,20 @@ def command(
     """
     if report and report.suffix.lower() not in (".html", ".htm"):
         raise CrlkitError(f"--report writes a web page, but got {report}. End the name with .html.")
-    scores = score(
-        factors,
-        codes,
-        metrics=_names(metrics) or None,
-        protocol=protocol,
-        context=context,
-        seed=seed,
-        groups=groups,
-        variables=_names(variables) or None,
-        categorical=_names(categorical),
-        circular=_names(circular),
-        top=top,
-    )
+    with users_code():
+        scores = score(
+            factors,
+            codes,
+            metrics=_names(metrics) or None,
+            protocol=protocol,
+            context=context,
+            seed=seed,
+            groups=groups,
+            variables=_names(variables) or None,
+            categorical=_names(categorical),
+            circular=_names(circular),
+            top=top,
+        )
     if json:
         print_json(scores.to_dict())
     else:

@@ -1,7 +1,9 @@
 """Arguments and output that several commands have in common."""
 
 import json
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -35,9 +37,24 @@ def refuse_to_replace(outputs: Iterable[Path | None], inputs: Iterable[str | Pat
             raise CrlkitError(f"Writing {path} would replace an input. Use another --out.")
 
 
+def refuse_among_data(table: Path | None, data: str | Path) -> None:
+    """A table that already lies beside the pictures is most likely their labels."""
+    folder = Path(data).expanduser().resolve()
+    if table and table.exists() and folder in table.resolve().parents and "codes" not in table.stem.lower():
+        raise CrlkitError(f"{table} may hold the labels of {data}. Delete it first, or write elsewhere.")
+
+
 def load_plugins(modules: Iterable[str]) -> None:
     for module in modules:
         load_plugin(module)
+
+
+@contextmanager
+def users_code(plugins: Iterable[str] = ()) -> Iterator[None]:
+    """What a user's code prints goes to standard error, where it cannot spoil the JSON."""
+    with redirect_stdout(sys.stderr):
+        load_plugins(plugins)
+        yield
 
 
 def print_json(value: Any) -> None:

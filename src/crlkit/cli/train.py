@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from cyclopts import App, Parameter
 
 from crlkit.cli.main import new_app
-from crlkit.cli.shared import DataFlags, JsonFlag, PluginFlag, given, load_plugins, output, print_json
+from crlkit.cli.shared import DataFlags, JsonFlag, PluginFlag, given, output, print_json, users_code
 from crlkit.core.errors import CrlkitError
 from crlkit.core.progress import say
 from crlkit.evaluation.results import Evaluation
@@ -19,7 +19,8 @@ def app_for(arguments: Sequence[str]) -> App:
     name = next((word for word in arguments if METHODS.find(word)), None)
     if arguments and not arguments[0].startswith("-"):
         name = arguments[0]
-    settings = METHODS.get(name).Settings if name else MethodSettings
+    with users_code():
+        settings = METHODS.get(name).Settings if name else MethodSettings
     command.__annotations__["settings"] = Annotated[
         settings | None, Parameter(name="*", group="Method", negative=None)
     ]
@@ -42,7 +43,7 @@ def command(
 ) -> None:
     """Train a method, score it on the test split and write a report.
 
-    Repeating the command resumes an unfinished run. `crlkit train METHOD --help` shows a method's own settings.
+    Repeating the command resumes an unfinished run. `crlkit train METHOD --help` shows a method's settings.
 
     Parameters
     ----------
@@ -55,8 +56,8 @@ def command(
     """
     if request is None or request.out is None:
         raise CrlkitError("Name the run's folder with --out.")
-    load_plugins(plugin)
-    run = train(method, data, config=config, **given(request), **given(options), **given(settings))
+    with users_code(plugin):
+        run = train(method, data, config=config, **given(request), **given(options), **given(settings))
     if as_json:
         print_json(run.scores)
         say(f"Report: {run.report}")

@@ -38,6 +38,15 @@ def read_array(path: str | Path) -> np.ndarray:
         ) from None
 
 
+def is_whole(path: Path) -> bool:
+    """Whether an .npy file is there, and as long as its header says."""
+    try:
+        np.load(path, mmap_mode="r")
+    except (FileNotFoundError, ValueError, EOFError):
+        return False
+    return True
+
+
 def to_array(value: Any, what: str) -> np.ndarray:
     """An array from a tensor (on any device, with gradients, in any precision), a list or an array."""
     if isinstance(value, list | tuple) and value and hasattr(value[0], "detach"):

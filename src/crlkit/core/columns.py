@@ -12,6 +12,10 @@ from crlkit.core.errors import CrlkitError
 from crlkit.core.kinds import declared_kinds, with_period
 from crlkit.core.variables import Variable
 
+REMARKS = ("note", "notes", "comment", "comments", "remark", "remarks")
+SIMULATED = ("target/", "noise/", "value/", "shift/", "noise_scale/")
+"""Columns with these prefixes record how a row was made."""
+
 
 def to_variables(
     table: pd.DataFrame, categorical: Iterable[str] = (), circular: Iterable[str] = ()

@@ -45,11 +45,9 @@ def read_json(path: Path, newest_format: int | None = None) -> dict[str, Any]:
         content: dict[str, Any] = json.loads(path.read_text(encoding="utf-8"))
     except ValueError as error:
         raise CrlkitError(f"{path} is damaged ({error}). Restore it, or make the folder again.") from None
-    if newest_format is None:
-        return content
-    if not isinstance(content, dict) or not isinstance(content.get("format"), int):
-        raise CrlkitError(f"{path} was not written by crlkit: it has no format number.")
-    if content["format"] > newest_format:
+    if not isinstance(content, dict) or (newest_format and not isinstance(content.get("format"), int)):
+        raise CrlkitError(f"{path} was not written by crlkit. Name another folder.")
+    if newest_format and content["format"] > newest_format:
         raise CrlkitError(
             f"{path} has format {content['format']}, but this crlkit reads up to {newest_format}. "
             "Upgrade crlkit."

@@ -53,8 +53,8 @@ class Dataset:
       integers from 0.
     - `factor/NAME` for each variable, NaN where unknown.
     - `target/NAME`, true where the variable was intervened on, if that is recorded.
-    - `label/NAME` for columns that are not variables, `group` under `--groups`, and `given_split` where the
-      source has a split of its own.
+    - `label/NAME` for columns that are not variables, and `group` under `--groups`.
+    - `given_split`, `given_instance`, `given_view` and `given_time`, where the source has its own.
     - `noise/NAME`, and `value/NAME`, `shift/NAME` and `noise_scale/NAME` for interventions, if simulated.
 
     It works as a PyTorch dataset of `(observation, factors)` tensors.
@@ -88,6 +88,14 @@ class Dataset:
     def factors(self) -> NDArray[np.float64]:
         """(rows, variables)."""
         return self.table[[f"factor/{name}" for name in self.names]].to_numpy(np.float64, copy=True)
+
+    @property
+    def row_keys(self) -> pd.DataFrame:
+        """What tells the rows apart, in the source's own numbering, so that other tables can be joined."""
+        present = [column for column in INDEX_COLUMNS if column in self.table and column != "environment"]
+        keys = {column: self.table.get(f"given_{column}", self.table[column]) for column in present}
+        keys["split"] = self.table["split"]
+        return pd.DataFrame(keys).rename(columns={"time": "frame"}).reset_index(drop=True)
 
     def observations(self, rows: Any = slice(None)) -> NDArray[Any]:
         """Read rows, in their stored form, into memory."""

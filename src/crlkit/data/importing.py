@@ -99,7 +99,8 @@ def _listed(reader: Reader, location: str, stamp: str) -> tuple[Description, pd.
 
     listing = reader.read()
     table = _completed(listing.table, location)
-    table = with_splits(sampled(thinned(table, options), options.samples)).reset_index(drop=True)
+    # Split first, so that a row is on the same side whatever --samples is.
+    table = sampled(with_splits(thinned(table, options)), options.samples).reset_index(drop=True)
     if len(table) > MAX_ROWS:
         raise CrlkitError(
             f"{location} has {len(table):,} rows, over the limit of {MAX_ROWS:,}. Use --samples."

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from crlkit.core.cells import place
-from crlkit.core.columns import is_text, label, to_numbers, to_variables
+from crlkit.core.columns import REMARKS, SIMULATED, is_text, label, to_numbers, to_variables
 from crlkit.core.errors import CrlkitError, unknown_name
 from crlkit.core.variables import Variable
 from crlkit.data.labelling import check_variable_count, placeholder_names
@@ -34,8 +34,7 @@ MEANINGS = {
     "pair": "marks before and after",
     "time": "orders the frames",
 }
-BOOKKEEPING = ("unnamed: 0", "index", "id", "note", "notes", "comment", "comments", "remark", "remarks")
-SIMULATED = ("target/", "noise/", "value/", "shift/", "noise_scale/")
+BOOKKEEPING = ("unnamed: 0", "index", "id", *REMARKS)
 # These come first, because methods take the first environment and the first of a pair as undisturbed.
 BASELINES = ("obs", "observational", "control", "baseline", "none", "before")
 MAX_LEVELS = 1000
@@ -49,7 +48,7 @@ def listing_of(labels: pd.DataFrame, options: DataOptions, known: pd.DataFrame |
     roles = _fill_roles(table, labels, free)
     notes = [f"The column {column!r} {MEANINGS[role]}." for column, role in roles.items()]
     if "time" in table and ("instance" not in table or table["instance"].nunique() == 1):
-        table = in_blocks(table, options)
+        table = in_blocks(table.drop(columns="given_instance", errors="ignore"), options)
         notes.append("One recording was cut into clips. Unless it has a split, its end is the test split.")
 
     candidates = [c for c in labels if c not in roles and c != options.groups and not c.startswith(SIMULATED)]
@@ -129,7 +128,14 @@ def _fill_roles(table: pd.DataFrame, labels: pd.DataFrame, free: list[str]) -> d
         else:
             continue
         roles[column] = role
+        keep_as_written(table, role, cells)
     return roles
+
+
+def keep_as_written(table: pd.DataFrame, role: str, cells: pd.Series) -> None:
+    """Index columns count from 0, but codes must join the user's table on its own ids and frame numbers."""
+    if role in ("instance", "view") or str(cells.name).strip().lower() == "frame":
+        table[f"given_{role}"] = (cells if cells.dtype.kind in "iuf" else cells.map(label)).to_numpy()
 
 
 def _fill_time(table: pd.DataFrame, labels: pd.DataFrame, column: str, clips: bool) -> bool:

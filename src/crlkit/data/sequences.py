@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from crlkit.core.columns import SIMULATED
 from crlkit.core.errors import CrlkitError
 from crlkit.data.options import DataOptions
 from crlkit.data.splits import TEST_SHARE, VALIDATION_SHARE
@@ -20,7 +21,7 @@ def thinned(table: pd.DataFrame, options: DataOptions) -> pd.DataFrame:
     table = table.assign(time=table["time"] // stride)[table["time"] % stride == 0]
     if stride > 1:
         # These describe single steps, most of which are now skipped.
-        table = table.loc[:, ~table.columns.str.match("(target|noise|value|shift|noise_scale)/")]
+        table = table.loc[:, ~table.columns.str.startswith(SIMULATED)]
     return table[table["time"] < options.length] if options.length else table
 
 

@@ -12,6 +12,7 @@ import joblib
 import numpy as np
 import pandas as pd
 
+from crlkit.core.arrays import is_whole
 from crlkit.core.errors import CrlkitError
 from crlkit.core.files import locked, read_json, replacing, visible_entries, write_json
 from crlkit.core.graph import Graph
@@ -128,7 +129,10 @@ def _start(folder: Path, plan: Plan) -> None:
 def _fill(folder: Path, plan: Plan, title: str, workers: int | None) -> str:
     """Write the rows that are not there yet, and give a checksum of them all."""
     path, rows = folder / OBSERVATIONS, len(plan.table)
-    if not (folder / DONE_ROWS).exists():
+    if not (
+        is_whole(path) and (folder / DONE_ROWS).exists() and (folder / DONE_ROWS).stat().st_size == 8 * rows
+    ):
+        (folder / DONE_ROWS).unlink(missing_ok=True)
         np.lib.format.open_memmap(path, "w+", plan.dtype, (rows, *plan.shape))
         with replacing(folder / DONE_ROWS) as temporary:
             temporary.write_bytes(bytes(8 * rows))

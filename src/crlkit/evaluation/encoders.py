@@ -15,7 +15,7 @@ from torch import nn
 
 from crlkit.core.discovery import load_object
 from crlkit.core.errors import CrlkitError
-from crlkit.data.dataset import INDEX_COLUMNS, Dataset
+from crlkit.data.dataset import Dataset
 from crlkit.training.backbones import Backbone, names_code
 from crlkit.training.inference import choose_device, encode_dataset
 from crlkit.training.run import Run, load_run
@@ -55,11 +55,9 @@ def codes_of(model: Any, data: Dataset, device: str = "auto") -> NDArray[Any]:
 
 def codes_table(run: Run, data: Dataset) -> pd.DataFrame:
     """One row per observation: where it came from, then its codes."""
-    index = data.table[[column for column in INDEX_COLUMNS if column in data.table]].reset_index(drop=True)
-    if index["instance"].is_unique:
-        index = index.drop(columns="instance")
-    index = index.drop(columns="environment", errors="ignore").rename(columns={"time": "frame"})
-    return pd.concat([index, pd.DataFrame(run.encode(data), columns=run.code_names)], axis=1)
+    needless = run.code_names + ["instance"] * data.table["instance"].is_unique
+    keys = data.row_keys.drop(columns=needless, errors="ignore")
+    return pd.concat([keys, pd.DataFrame(run.encode(data), columns=run.code_names)], axis=1)
 
 
 def _call(encoder: Callable[..., Any], dtype: torch.dtype, inputs: torch.Tensor) -> Any:

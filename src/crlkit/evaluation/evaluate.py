@@ -15,7 +15,9 @@ from crlkit.evaluation.encoders import codes_of, resolve
 from crlkit.evaluation.predictor import train_reader
 from crlkit.evaluation.results import Evaluation
 from crlkit.evaluation.sequences import has_both_kinds, score_apart
+from crlkit.metrics.problem import FOLDS, Unscorable
 from crlkit.metrics.scoring import score
+from crlkit.training.remembered import OTHER_DATA
 from crlkit.training.run import Run
 
 COUNTERFACTUAL_ROWS = 256
@@ -52,7 +54,7 @@ def evaluate(
         raise CrlkitError("An encoder needs data to be scored on. Give DATA after it.")
     dataset = model.load_data(data, **options) if isinstance(model, Run) else load_data(data, **options)
     if not dataset.variables:
-        raise CrlkitError("The data has no labels to score against. Give them with --labels FILE.")
+        raise Unscorable("The data has no labels to score against. Give them with --labels FILE.")
     rows = dataset.split(split)
     # Published protocols cut the rows in half as they come, and files are often sorted by factor.
     order = np.random.default_rng(seed).permutation(len(rows))
@@ -68,11 +70,16 @@ def evaluate(
     if protocol == "default" and has_both_kinds(rows):
         scores, of_clips = score_apart(rows.subset(order), codes[order], scorer)
     else:
-        groups, of_clips = rows.table["instance"].to_numpy()[order], None
+        # Held-out scores need enough groups to fill their folds.
+        unit = "group" if "group" in rows.table and rows.table["group"].nunique() >= FOLDS else "instance"
+        groups, of_clips = rows.table[unit].to_numpy()[order], None
         scores = scorer(rows.factors[order], codes[order], groups=groups, variables=rows.variables)
     result = Evaluation(**vars(scores), split=split, global_scores=of_clips.to_dict() if of_clips else None)
     if isinstance(model, Run):
         result.graph = model.specification.learned_graph
+        result.warnings += model.specification.contradictions
+        if not model.was_trained_on(dataset):
+            result.warnings.append(OTHER_DATA)
         if model.can_intervene and counterfactual_rows != 0:
             affordable = max(8, COUNTERFACTUAL_BYTES // rows.store[0].nbytes)
             chosen = rows.subset(

@@ -13,7 +13,8 @@ from crlkit.data.inspection import contact_sheet, describe_variable, split_warni
 from crlkit.data.loading import load_data
 from crlkit.methods.base import METHODS, Signal
 from crlkit.metrics.diagnostics import factor_warnings, listed
-from crlkit.structure.learning import settle_graph, wants_learning
+from crlkit.structure.contradictions import contradictions
+from crlkit.structure.learning import wants_learning, with_learned_graph
 from crlkit.training.signals import available_signals
 
 CAVEAT = "These are necessary conditions only. They never show that a method can identify the variables."
@@ -27,7 +28,8 @@ def inspect(data: Any, *, sheet: str | os.PathLike[str] | None = None, **options
     if sheet is not None and Path(sheet).suffix.lower() != ".png":
         raise CrlkitError(f"The contact sheet is a PNG file, but got {sheet}. End the name with .png.")
     learn = wants_learning(options)
-    data, findings = settle_graph(load_data(data, **options), learn)
+    data = load_data(data, **options)
+    data, learned = with_learned_graph(data) if learn else (data, None)
     table, available = data.table, available_signals(data)
     signals = {
         name: method.signals(method.Settings(), available) for name, method in sorted(METHODS.all().items())
@@ -35,7 +37,7 @@ def inspect(data: Any, *, sheet: str | os.PathLike[str] | None = None, **options
     warnings = factor_warnings(data.factors, data.variables, table["instance"].to_numpy())
     warnings += split_warnings(data)
     warnings += _count_warnings(data, {name: taken for name, taken in signals.items() if taken <= available})
-    warnings += (findings or {}).get("notes" if learn else "contradictions", [])
+    warnings += learned["notes"] if learned else contradictions(data)
     levels = {"views": "view", "environments": "environment", "frames": "time"}
     return {
         "source": data.description.source,
@@ -47,7 +49,7 @@ def inspect(data: Any, *, sheet: str | os.PathLike[str] | None = None, **options
         "variables": [describe_variable(*item) for item in zip(data.variables, data.factors.T, strict=True)],
         "graph": data.graph.to_list() if data.graph else [],
         "graph_known": data.graph is not None,
-        "learned_graph": findings if learn else None,
+        "learned_graph": learned,
         "methods": [
             {"name": name, "supported": taken <= available, "lacks": sorted(taken - available)}
             for name, taken in signals.items()

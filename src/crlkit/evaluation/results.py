@@ -34,20 +34,13 @@ class Evaluation(Scores):
     counterfactuals: dict[str, Any] | None = None
     """For a method that can intervene: `variables`, each with its figures, and `composition`."""
     graph: dict[str, Any] | None = None
-    """The estimated graph, if it was learned, or else the `contradictions` of the given one, if any."""
+    """The estimated graph, if it was learned."""
     global_scores: dict[str, Any] | None = None
     """For clips, `Scores.to_dict()` of the global variables. The other scores are then of per-frame ones."""
 
     @property
     def learned_graph(self) -> LearnedGraph | None:
-        return LearnedGraph(**self.graph) if self.graph and "edges" in self.graph else None
-
-    @property
-    def contradictions(self) -> list[str]:
-        return list((self.graph or {}).get("contradictions", ()))
-
-    def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | {"warnings": list(dict.fromkeys(self.warnings + self.contradictions))}
+        return LearnedGraph(**self.graph) if self.graph else None
 
     @property
     def caption(self) -> str:
@@ -68,8 +61,7 @@ class Evaluation(Scores):
         return f"Composition: edits that change nothing drift by {figures}."
 
     def __rich__(self) -> Group:
-        notes = [f"Note: {warning}" for warning in self.contradictions if warning not in self.warnings]
-        lines = ["", str(self.learned_graph)] if self.learned_graph else notes
+        lines = ["", str(self.learned_graph)] if self.graph else []
         stored = self.global_scores
         of_clips = (
             ["", "Global variables, from each clip's mean code", Scores.from_dict(stored)] if stored else []

@@ -1,15 +1,16 @@
 """Pair the rows of two tables, and tell their factors and codes from their bookkeeping."""
 
 from collections.abc import Callable
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from crlkit.core.cells import place
-from crlkit.core.columns import is_text, label, to_numbers, to_variables
+from crlkit.core.columns import REMARKS, SIMULATED, is_text, label, to_numbers, to_variables
 from crlkit.core.errors import CrlkitError, unknown_name
+from crlkit.core.files import read_json
 from crlkit.core.variables import Variable
 from crlkit.metrics.diagnostics import listed
 from crlkit.metrics.inputs import Inputs, check_rows, is_counter
@@ -18,13 +19,16 @@ FILE_COLUMNS = ("file", "render_path", "file_name", "filename", "path", "image",
 INSTANCE_COLUMNS = ("instance", "episode", "id")
 WITHIN_INSTANCE = ("view", "frame")
 INDEX_COLUMNS = ("unnamed: 0", "index")
-BOOKKEEPING = {*FILE_COLUMNS, *INSTANCE_COLUMNS, *WITHIN_INSTANCE, *INDEX_COLUMNS, "split"}
+BOOKKEEPING = {*FILE_COLUMNS, *INSTANCE_COLUMNS, *WITHIN_INSTANCE, *INDEX_COLUMNS, *REMARKS, "split"}
 STORED_BOOKKEEPING = {"time", "environment", "pair"}
 """These may be factors, except beside an `instance` column."""
+CONDITIONS = ("environment", "env", "camera")
+"""These are factors only if they hold fractions."""
 
 
 def unpack_tables(inputs: Inputs) -> None:
     """Replace the tables in `inputs` with arrays whose rows are paired."""
+    _unwrap_dataset(inputs)
     given = inputs.variables
     names = None if given is None else [item if isinstance(item, str) else item.name for item in given]
     factors = _frame(inputs.factors, "The factor table", "factor.{}", names)
@@ -65,6 +69,19 @@ def unpack_tables(inputs: Inputs) -> None:
                 f"{place(codes, codes.index[np.isnan(values).argmax()], name)} is empty or NaN, but every "
                 "code needs a value. Check the encoder, or drop that row."
             )
+
+
+def _unwrap_dataset(inputs: Inputs) -> None:
+    """A dataset's own table has its variables as `factor/NAME`, and their kinds in the file beside it."""
+    table = inputs.factors
+    columns = getattr(table, "columns", ())
+    if not (names := {c: c.removeprefix("factor/") for c in columns if str(c).startswith("factor/")}):
+        return
+    inputs.factors = table.filter(["file", "split", "instance", *names]).rename(columns=names)
+    described = Path(table.attrs["source"]).with_name("dataset.json") if "source" in table.attrs else None
+    known = read_json(described).get("variables", ()) if described and described.is_file() else ()
+    kinds = {variable["name"]: Variable(**variable) for variable in known}
+    inputs.variables = [kinds.get(item, item) for item in inputs.variables or names.values()]
 
 
 def _frame(value: Any, title: str, pattern: str, names: Any) -> pd.DataFrame:
@@ -221,7 +238,9 @@ def _content(table: pd.DataFrame, grouping: str | None, keep: set[str], labels: 
 
     def is_bookkeeping(name: str) -> bool:
         column = table[name]
-        if name.lower() in reserved or name == grouping:
+        if name.lower() in reserved or name == grouping or name.startswith(SIMULATED):
+            return True
+        if name.lower() in CONDITIONS and column.dtype.kind != "f":
             return True
         if is_text(column):
             # Text that never repeats names rows, as a file name or a comment does.

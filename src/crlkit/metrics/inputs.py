@@ -13,7 +13,7 @@ from crlkit.core.errors import CrlkitError
 from crlkit.core.kinds import declared_kinds, with_period
 from crlkit.core.variables import Variable
 from crlkit.metrics.diagnostics import listed
-from crlkit.metrics.problem import Problem
+from crlkit.metrics.problem import Problem, Unscorable
 
 MIN_ROWS = 5
 MOST_CATEGORIES = 256
@@ -63,7 +63,7 @@ def prepare(inputs: Inputs, seed: int) -> Problem:
         check_rows(inputs.factors.shape, inputs.codes.shape)
         _name_factors(inputs)
     if len(inputs.factors) < MIN_ROWS:
-        raise CrlkitError(f"Scores need at least {MIN_ROWS} rows, but there are {len(inputs.factors)}.")
+        raise Unscorable(f"Scores need at least {MIN_ROWS} rows, but there are {len(inputs.factors)}.")
     factors, variables = _checked_factors(inputs)
     codes, names = _checked_codes(inputs)
     return Problem(
@@ -105,7 +105,8 @@ def _load(value: Any, what: str) -> Any:
         if split_key(value)[0].suffix.lower() not in ARRAY_SUFFIXES:
             from crlkit.core.tables import read_table
 
-            return read_table(value)
+            stored = Path(value, "factors.parquet")  # a dataset folder
+            return read_table(stored if stored.is_file() else value)
         value = read_array(value)
     if hasattr(value, "to_pandas"):
         return value.to_pandas()
@@ -183,7 +184,7 @@ def _checked_factors(inputs: Inputs) -> tuple[np.ndarray, tuple[Variable, ...]]:
                 variable = replace(variable, categories=tuple(f"{level:.15g}" for level in levels))
             variables[position] = replace(variable, kind="categorical")
             if (count := len(np.unique(values[known]))) > MOST_CATEGORIES:
-                raise CrlkitError(
+                raise Unscorable(
                     f"The factor {variable.name} has {count} categories, and the limit is {MOST_CATEGORIES}. "
                     "Score it as a number, or leave it out with --variables."
                 )

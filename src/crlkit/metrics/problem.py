@@ -14,7 +14,7 @@ FOLDS = 5
 
 
 class Unscorable(CrlkitError):
-    """One metric cannot be computed on these data. It is an error only if the user asked for it by name."""
+    """The data are too scarce or too plain for a score. It is an error only if that score was asked for."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -105,7 +105,7 @@ class Scores(Mapping[str, float]):
 
         warnings = [Text.assemble(("Note: ", "yellow"), warning) for warning in self.warnings]
         parts: list[Any] = [Text(self.caption), "", self.table(), "", _table(*self.by_factor())]
-        return Group(*parts, *[""] * bool(warnings), *warnings)
+        return Group(*parts, *[""] * bool(warnings), *warnings) if self.metrics else Group(*warnings)
 
     def __repr__(self) -> str:
         from rich.console import Console

@@ -139,7 +139,7 @@ def _scorable(problem: Problem, warnings: list[str]) -> Problem:
         warnings.append(f"Factors known on under {MIN_ROWS} rows were left out: {listed(names[scarce])}.")
     kept = ~(constant | scarce)
     if not kept.any():
-        raise CrlkitError(
+        raise Unscorable(
             "Every factor is constant or nearly empty, so there is nothing to score. Check the file."
         )
     partial = [f"{names[i]} ({counts[i]:,})" for i in np.flatnonzero(kept & (counts < len(problem)))]

@@ -49,8 +49,8 @@ class Explorer:
             )
         self.run, self.names = run, [variable.name for variable in run.variables]
         self.graph = run.method.task.graph or Graph.of(self.names)
-        findings = run.specification.learned_graph or {}
-        self.undirected = LearnedGraph(**findings).undirected if "edges" in findings else []
+        learned = run.specification.learned_graph
+        self.undirected = LearnedGraph(**learned).undirected if learned else []
         self.held_out: Dataset | None = None
         self.notice = "Choose or upload a picture."
         try:

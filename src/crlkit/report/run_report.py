@@ -20,13 +20,14 @@ STRIP_VALUES, STRIP_ROWS, MOST_STRIPS = 7, 2, 50
 TILE = 112
 """The width at which a picture is shown."""
 COUNTERFACTUAL_LEGEND = (
-    "Error is the squared pixel error against the simulator's true counterfactual, over that of returning the "
-    "input unchanged: 0 is perfect and 1 is no better than doing nothing. Effectiveness is how far a separately "
-    "trained predictor reads the edited picture from the value asked for, in standard deviations, beside its miss on "
-    "real pictures and on unchanged ones. It understates an edit of an effect that its causes determine, because the "
-    "predictor reads such an effect partly from the causes. Reversibility is the root-mean-square distance after an edit and its "
-    "undoing; like composition, it is 0 for a model that merely returns its input. Mechanism error is the "
-    "Wasserstein distance between the learned and the true distribution given the parents, in standard deviations."
+    "Error is the squared pixel error against the simulator's true counterfactual, over that of returning "
+    "the input unchanged: 0 is perfect and 1 is no better than doing nothing. Effectiveness is how far a "
+    "separately trained predictor reads the edited picture from the value asked for, in standard "
+    "deviations, beside its miss on real pictures and on unchanged ones. It understates an edit of an "
+    "effect that its causes determine, because the predictor reads such an effect partly from the causes. "
+    "Reversibility is the root-mean-square distance after an edit and its undoing; like composition, it is "
+    "0 for a model that merely returns its input. Mechanism error is the Wasserstein distance between the "
+    "learned and the true distribution given the parents, in standard deviations."
 )
 
 
@@ -42,7 +43,6 @@ def write_report(run: Run, data: Dataset, evaluation: Evaluation) -> None:
             "Summary",
             facts(headline | {"Steps": f"{int(run.history['step'].iloc[-1]):,}"}),
             graph_diagram(graph) if graph and not evaluation.learned_graph else "",
-            notes(evaluation.contradictions),
             f"In training, the method saw: {', '.join(['observations', *sorted(run.method.task.signals)])}.",
         ),
         _learned_graph(evaluation),
@@ -84,7 +84,7 @@ def _strips(run: Run, data: Dataset, rows: Dataset) -> Markup:
         titles, pictures = strip(run, data.split("train"), rows, variable)
         with_inputs = np.concatenate([rows.observations()[:, None], pictures], axis=1)
         strips.append(_grid(f"do({variable.name})", ["input", *titles], with_inputs))
-    lead = "Each row is one held-out picture with the variable set to each value. Its effects follow; all else stays."
+    lead = "A row is one held-out picture with the variable set to each value. Only its effects follow."
     return section("Counterfactuals", *strips, lead=lead)
 
 
@@ -100,7 +100,8 @@ def _counterfactual_scores(evaluation: Evaluation) -> Markup:
     if not evaluation.counterfactuals:
         return Markup()
     content = table(*evaluation.counterfactual_table()), evaluation.composition_line(), COUNTERFACTUAL_LEGEND
-    lead = f"{evaluation.counterfactuals['rows']:,} rows, each with a value drawn from the training labels. Lower is better."
+    rows = evaluation.counterfactuals["rows"]
+    lead = f"{rows:,} rows, each with a value drawn from the training labels. Lower is better."
     return section("Counterfactual scores", *content, lead=lead)
 
 

@@ -21,13 +21,10 @@ MATRICES = {
 
 def score_sections(scores: Scores) -> list[Markup]:
     """All that is known of a result. A section with nothing to show is empty."""
-    return [
-        score_table(scores),
-        section("Notes on the data", notes(scores.warnings)),
-        factor_table(scores),
-        matrices(scores),
-        scatter_plots(scores),
-    ]
+    remarks = section("Notes on the data", notes(scores.warnings))
+    if not scores:
+        return [remarks]
+    return [score_table(scores), remarks, factor_table(scores), matrices(scores), scatter_plots(scores)]
 
 
 def score_table(scores: Scores) -> Markup:

@@ -14,7 +14,6 @@ from crlkit.core.progress import say
 from crlkit.data.dataset import Dataset
 from crlkit.data.loading import load_data
 from crlkit.metrics.diagnostics import listed
-from crlkit.structure.contradictions import contradictions
 from crlkit.structure.directions import causes_first, undirected_edges
 from crlkit.structure.evidence import FEWEST_ROWS, Evidence
 from crlkit.structure.mechanisms import NOISE_FLOOR, Mechanisms
@@ -79,11 +78,8 @@ def wants_learning(options: dict[str, Any]) -> bool:
     return wanted
 
 
-def settle_graph(data: Dataset, learn: bool, seed: int = 0) -> tuple[Dataset, dict[str, Any] | None]:
-    """The data with the graph to use, and the findings: an estimate, or a given graph's `contradictions`."""
-    if not learn:
-        found = contradictions(data)
-        return data, {"contradictions": found} if found else None
+def with_learned_graph(data: Dataset, seed: int = 0) -> tuple[Dataset, dict[str, Any]]:
+    """The data with an estimate in place of its graph, and that estimate in stored form."""
     learned = learn_graph(data, seed=seed)
     say(str(learned))
     return replace(data, description=replace(data.description, graph=learned.graph)), learned.to_dict()

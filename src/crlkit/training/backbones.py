@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from crlkit.core.discovery import load_object
+from crlkit.core.arrays import is_whole
+from crlkit.core.discovery import load_object, source_hash
 from crlkit.core.errors import CrlkitError
 from crlkit.core.files import cache_folder, digest, locked, replacing
 from crlkit.data.dataset import Dataset
@@ -56,14 +57,15 @@ class Backbone:
     @functools.cached_property
     def fingerprint(self) -> str:
         sums = [float(tensor.double().sum()) for tensor in self.network.state_dict().values()]
-        return digest(self.reference, repr(self.network), sums)
+        code = [source_hash(type(self.network))] if names_code(self.reference) else []
+        return digest(self.reference, repr(self.network), sums, *code)
 
     def features(self, data: Dataset, device: torch.device) -> Dataset:
         """The data with each observation replaced by its features, which are computed once and cached."""
         rows = digest(data.table.index.tolist())
         folder = cache_folder("features", digest(self.fingerprint, data.description.fingerprint, rows))
         with locked(folder, wait=True):
-            if not (folder / "features.npy").exists():
+            if not is_whole(folder / "features.npy"):
                 features = encode_dataset(self.factory().eval().to(device), data, device)
                 with replacing(folder / "features.npy") as temporary:
                     np.save(temporary, features.reshape(len(data), -1).astype(np.float32))

@@ -1,6 +1,7 @@
 """From a method, data and settings to a run folder with trained weights."""
 
 import os
+import re
 import socket
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -30,11 +31,14 @@ from crlkit.training.specification import (
     CHECKPOINT,
     HISTORY,
     RUN_FILES,
+    SCORES,
     SPECIFICATION,
     WEIGHTS,
     Specification,
     StoredTask,
 )
+
+RESERVED = re.compile(r"file|split|style(\.\d+)?")
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,11 @@ def plan_job(
     if not len(data.variables) and "codes" not in settings.model_fields_set:
         raise CrlkitError("The data has no variables. Give labels with --labels FILE or --like SCENE.")
     task, shape = task_for(method, settings, data), data.shape
+    for name in (variable.name for variable in task.variables if RESERVED.fullmatch(variable.name)):
+        raise CrlkitError(
+            f"A variable cannot be called {name!r}: tables of codes use that name for something else. "
+            "Rename its column."
+        )
     if settings.freeze_backbone:
         if backbone is None:
             raise CrlkitError("--freeze-backbone needs a network. Name one with --backbone.")
@@ -89,12 +98,14 @@ def claim_folder(folder: Path, job: Job, *, force: bool) -> Job:
     elif (folder / SPECIFICATION).exists():
         stored = Specification.read(folder)
         before, now = stored.identity(), job.specification.identity()
-        if differing := [key for key in now if before.get(key) != now[key]]:
+        if not (differing := [key for key in now if before.get(key) != now[key]]):
+            return replace(job, specification=stored)
+        # A run that failed before its first checkpoint has nothing to lose.
+        if (folder / CHECKPOINT).exists() or (folder / WEIGHTS).exists() or (folder / SCORES).exists():
             raise CrlkitError(
                 f"{folder} holds a run that differs in: {', '.join(differing[:4])}. "
                 "Use another --out, or add --force to replace it."
             )
-        return replace(job, specification=stored)
     elif visible_entries(folder):
         raise CrlkitError(
             f"{folder} holds other files. Use another --out, or add --force to write beside them."

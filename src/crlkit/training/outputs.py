@@ -25,7 +25,7 @@ def write_picture(picture: NDArray[Any], path: Path) -> None:
 
 
 def write_samples(run: Run, folder: Path, count: int, do: Do, seed: int) -> None:
-    """Pictures with `labels.csv`, or for vectors `observations.npy` with it."""
+    """Pictures with `labels.csv`, or `observations.npy` with it."""
     if visible_entries(folder):
         raise CrlkitError(f"{folder} is not empty. Use another --out.")
     codes = run.sample_codes(count, do, seed=seed)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,11 +13,13 @@ from crlkit.core.errors import CrlkitError, unknown_name
 from crlkit.core.files import cache_folder, digest, locked
 from crlkit.core.progress import say
 from crlkit.core.settings import Settings, normalise_keys
-from crlkit.data.dataset import Dataset
+from crlkit.data.dataset import SPLITS, Dataset
 from crlkit.data.loading import load_data
 from crlkit.data.options import DataOptions
+from crlkit.data.splits import with_splits
 from crlkit.methods.base import METHODS, Method
-from crlkit.structure.learning import settle_graph, wants_learning
+from crlkit.structure.contradictions import contradictions
+from crlkit.structure.learning import wants_learning, with_learned_graph
 from crlkit.training.backbones import Backbone
 from crlkit.training.fitting import claim_folder, fit, plan_job
 from crlkit.training.inference import choose_device
@@ -60,23 +63,40 @@ def trained(
         raise CrlkitError("--devices is larger than --batch-size, which they share. Raise --batch-size.")
 
     learn = wants_learning(options)
-    dataset = load_data(data, **options)
+    dataset = _with_every_split(load_data(data, **options))
     seen = dataset.subset((dataset.table["split"] != "test").to_numpy())
     seen = with_fewer_labels(seen, parsed.label_fraction, request.seed)
-    seen, findings = settle_graph(seen, learn, request.seed)
-    for warning in (findings or {}).get("contradictions", ()):
+    seen, learned = with_learned_graph(seen, request.seed) if learn else (seen, None)
+    objections = [] if learn else contradictions(seen)
+    for warning in objections:
         say(f"Warning: {warning}")
     with seeded(request.seed):
         backbone = None if network is None else Backbone.load(network, dataset.shape[0])
     parsed = parsed.model_copy(update={"backbone": backbone.reference if backbone else None})
     threads = request.threads or max(1, torch.get_num_threads() // request.devices)
     details = {"seed": request.seed, "devices": request.devices, "threads": threads}
-    job = plan_job(cls, parsed, seen, backbone, device, details | {"learned_graph": findings})
+    findings = {"learned_graph": learned, "contradictions": objections}
+    job = plan_job(cls, parsed, seen, backbone, device, details | findings)
 
-    folder = request.out or cache_folder("runs", digest(job.specification.identity()))
+    folder = (
+        request.out.expanduser()
+        if request.out
+        else cache_folder("runs", digest(job.specification.identity()))
+    )
     with locked(folder, wait=request.out is None):
         fit(folder, claim_folder(folder, job, force=request.force))
         yield (
             load_run(folder, device=request.device, backbone=None if isinstance(network, str) else network),
             dataset,
         )
+
+
+def _with_every_split(data: Dataset) -> Dataset:
+    """A part of a dataset, such as its training split alone, is divided as a whole one would be."""
+    if set(data.table["split"]) != set(SPLITS):
+        data = load_data(replace(data, table=with_splits(data.table)))
+    for split in (split for split in SPLITS if split not in set(data.table["split"])):
+        raise CrlkitError(
+            f"The data has no {split} rows, and too few training instances to spare any. Add more rows."
+        )
+    return data

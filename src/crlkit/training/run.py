@@ -17,7 +17,6 @@ from crlkit.core.files import read_json
 from crlkit.core.progress import say
 from crlkit.core.variables import Variable
 from crlkit.data.dataset import Dataset, Description
-from crlkit.data.loading import load_data
 from crlkit.data.splits import with_splits
 from crlkit.methods.base import Decodes, Intervenes, Method, Samples
 from crlkit.training.backbones import Backbone
@@ -26,6 +25,7 @@ from crlkit.training.checkpoint import read_tensors, under
 from crlkit.training.inference import choose_device, encode_dataset, row_slices, to_stored
 from crlkit.training.loop import seeded
 from crlkit.training.observations import Given, read_observations
+from crlkit.training.remembered import data_for
 from crlkit.training.specification import HISTORY, REPORT, SCORES, WEIGHTS, Specification
 
 Do = Mapping[str, Any]
@@ -82,36 +82,11 @@ class Run:
 
     def load_data(self, source: Any = None, **options: Any) -> Dataset:
         """The data that the run was trained on, or other data read in the same way."""
-        stored = self.specification.data
-        if isinstance(source, Dataset):
-            return load_data(source, **options)
-        is_path = source is not None and Path(str(source)).exists()
-        if source is None or (str(Path(source).resolve()) if is_path else source) == stored["source"]:
-            if (
-                source is None
-                and Path(stored["source"]).is_absolute()
-                and not Path(stored["source"]).exists()
-            ):
-                raise CrlkitError(
-                    f"The run's data is no longer at {stored['source']}. Give its new place as DATA."
-                )
-            data = load_data(stored["source"], stored=source is None, **stored["options"] | options)
-            if not options and data.description.fingerprint != stored["fingerprint"]:
-                say(
-                    "Warning: the data has changed since training, so its test rows may have been trained on."
-                )
-            return data
-        remembered = {
-            key: value for key, value in stored["options"].items() if key not in ("labels", "graph")
-        }
-        sized = (
-            {"size": max(self.shape[1:]), "white": remembered.get("white")} if len(self.shape) == 3 else {}
-        )
-        try:
-            return load_data(source, stored=True, **sized | remembered | options)
-        except CrlkitError:
-            # What described the training labels need not fit this data, which may have none.
-            return load_data(source, **sized | options)
+        return data_for(self.specification, source, options)
+
+    def was_trained_on(self, data: Dataset) -> bool:
+        """Whether the observations, labels and splits are those of training."""
+        return bool(data.description.fingerprint == self.specification.data["fingerprint"])
 
     def read(self, observations: Any) -> Given:
         """Observations in any accepted form, converted as the training data was."""
@@ -268,7 +243,7 @@ def _unchanged(old: Tensor, new: Tensor) -> Tensor | float:
 
 def load_run(folder: str | Path, *, device: str = "auto", backbone: Any = None) -> Run:
     """Open a run. `backbone` is needed only for your own network when it cannot be built from its name."""
-    folder = Path(folder)
+    folder = Path(folder).expanduser()
     specification = Specification.read(folder)
     if not (folder / WEIGHTS).exists():
         raise CrlkitError(f"The run {folder} is unfinished. Repeat its `crlkit train` command to resume it.")

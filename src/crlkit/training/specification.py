@@ -54,6 +54,8 @@ class Specification(BaseModel):
     label_ranges: dict[str, tuple[float, float]] = {}
     task: StoredTask
     learned_graph: dict[str, Any] | None = None
+    contradictions: list[str] = []
+    """Where the training labels speak against a given graph."""
     backbone_config: dict[str, Any] | None = None
     versions: dict[str, str]
 

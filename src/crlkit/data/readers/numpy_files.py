@@ -32,7 +32,8 @@ class NumpyFiles(Reader):
     def paths(self) -> list[Path]:
         if self.source.path.is_file():
             return [self.source.path] if self.source.ending(".npz", ".npy") else []
-        paths = [self.source.folder / file for file in self.source.ending(".npz") if "/" not in file]
+        files = self.source.ending(".npz") or self.source.ending("observations.npy")
+        paths = [self.source.folder / file for file in files if "/" not in file]
         if self.source.pictures:
             return []
         return paths if len(paths) == 1 else [path for path in paths if path.stem.lower() in SPLIT_NAMES]
@@ -43,14 +44,19 @@ class NumpyFiles(Reader):
     def inputs(self) -> list[str]:
         return [path.name for path in self.paths]
 
+    def label_inputs(self) -> list[str]:
+        """A folder's `observations.npy` goes with its `labels.csv`, as `crlkit sample` writes them."""
+        beside = self.inputs() == ["observations.npy"] and "labels.csv" in self.source.files
+        return [*super().label_inputs()] or [str(self.source.folder / "labels.csv")] * beside
+
     def read(self) -> Listing:
         stacks = [_observations(path) for path in self.paths]
         counts = [stack.shape[0] for stack in stacks]
         known = pd.DataFrame({"_row": np.arange(sum(counts))})
         if len(self.paths) > 1:
             known["split"] = np.repeat([SPLIT_NAMES[path.stem.lower()] for path in self.paths], counts)
-        if self.options.labels:
-            labels = read_table(self.options.labels)
+        if tables := self.label_inputs():
+            labels = read_table(self.options.labels or tables[0])
         else:
             parts = [_labels(path, stack) for path, stack in zip(self.paths, stacks, strict=True)]
             labels = pd.concat(parts, ignore_index=True)

@@ -9,7 +9,7 @@ from crlkit.core.cells import place
 from crlkit.core.columns import to_numbers
 from crlkit.core.errors import CrlkitError
 from crlkit.data.decoding import Observations
-from crlkit.data.label_tables import ROLES, listing_of, numbered
+from crlkit.data.label_tables import ROLES, keep_as_written, listing_of, numbered
 from crlkit.data.readers.base import Listing
 from crlkit.data.readers.label_table import LabelTable
 from crlkit.data.readers.videos import one_row_per_frame
@@ -30,6 +30,7 @@ class VideoTable(LabelTable):
         episode = self._column("instance")
         if episode and (labels[episode].groupby(clip).nunique() <= 1).all():
             rows["instance"] = numbered(labels, episode)
+            keep_as_written(rows, "instance", labels[episode])
             if not self._column("view") and rows["instance"].nunique() <= clip.max():
                 rows["view"] = rows.groupby("instance")["file"].rank(method="dense").astype(np.int64) - 1
             labels = labels.drop(columns=episode)
@@ -42,7 +43,9 @@ class VideoTable(LabelTable):
         else:
             frames = self._frames(clip)
             rows = rows.assign(time=frames, _frame=frames, _frames=np.bincount(clip)[clip])
-            labels = labels.drop(columns=self._column("time") or [])
+            if order := self._column("time"):
+                keep_as_written(rows, "time", labels[order])
+                labels = labels.drop(columns=order)
         listing = listing_of(labels, self.options, rows)
         return replace(listing, notes=listing.notes + self.unlisted_note())
 
