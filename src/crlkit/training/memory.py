@@ -1,4 +1,4 @@
-"""Tuning of glibc's allocator, which otherwise costs a sixth of a step's time or a third of the peak memory."""
+"""Tuning of glibc's allocator, which otherwise costs a sixth of a step or a third of the peak memory."""
 
 import ctypes
 import platform
@@ -22,7 +22,6 @@ def reuse_freed_memory() -> None:
 def returning_freed_memory() -> Iterator[None]:
     """For a pass that keeps small results between large temporaries, which would fragment the heap."""
     if _glibc:
-        _glibc.malloc_trim(0)
         _glibc.mallopt(MMAP_THRESHOLD, 1 << 20)
     try:
         yield
