@@ -44,6 +44,18 @@ def test_a_name_that_tables_of_codes_use_is_refused_at_once(name, train, here):
     assert not (here / "run").exists()
 
 
+@pytest.mark.parametrize("column", ["environment", "patient"])
+def test_one_thing_spelled_in_two_ways_is_not_taken_for_two(column, pictures, cli):
+    pictures(**{column: ["Ann", *["ann", "bo", "cy", "di"] * 15][:60]})
+    assert "row 2" in cli("inspect", "plants", "--groups", column, fails=True).err
+
+
+def test_an_empty_file_is_not_an_empty_graph(pictures, cli):
+    pictures()
+    Path("graph.txt").touch()
+    assert "holds no edge" in cli("inspect", "plants", "--graph", "graph.txt", fails=True).err
+
+
 def test_data_that_cannot_be_scored_still_gets_its_report(pictures, train, cli):
     pictures(rows=10)
     assert "at least 5 rows" in train("icm-vae", "plants", "--variables", "a", "--graph", "none").out

@@ -1,4 +1,4 @@
-"""Full disks, rivals, damaged files and interruptions: a clear message or a clean resume, and nothing lost."""
+"""Full disks, rivals, damaged files and interruptions end in a clear message or a clean resume."""
 
 import os
 import subprocess
@@ -103,6 +103,34 @@ def test_a_truncated_dataset_is_named_and_a_truncated_cache_is_made_again(name, 
     before = data.observations()
     truncate(data.folder / name)
     np.testing.assert_array_equal(crlkit.load_data("plants").observations(), before)
+
+
+def test_too_many_codes_are_refused_after_one_batch():
+    batches = []
+
+    def pixels(pictures):
+        batches.append(len(pictures))
+        return pictures.flatten(1)
+
+    with pytest.raises(crlkit.CrlkitError, match="27,648 codes are over the limit"):
+        crlkit.evaluate(pixels, "pendulum", samples=100, split="all")
+    assert len(batches) == 1 and batches[0] < 100
+    with pytest.raises(crlkit.CrlkitError, match="1,001 factors"):
+        crlkit.score(*np.split(np.random.default_rng(0).normal(size=(9, 1003)), [1001], axis=1))
+
+
+def test_r2_is_left_out_of_very_wide_codes():
+    factors, codes = np.split(np.random.default_rng(0).normal(size=(20, 5000)), [1], axis=1)
+    with pytest.raises(crlkit.CrlkitError, match="up to 4,096 codes"):
+        crlkit.score(factors, codes, metrics="r2")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_a_file_name_that_is_not_utf8_is_named(pictures, cli):
+    pictures()
+    Path("plants/labels.csv").rename("labels.csv")
+    Path("plants/blüte 1.png").rename(os.fsdecode(b"plants/bl\xfcte.png"))
+    assert "te.png" in cli("inspect", "plants", fails=True).err
 
 
 def test_too_large_a_model_gets_one_message_and_leaves_the_folder_free(pictures, train, cli):

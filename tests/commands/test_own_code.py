@@ -33,6 +33,12 @@ def test_what_it_prints_stays_out_of_the_json(module, pictures, train, cli):
     assert train("supervised", "plants", "--backbone", f"{module}:Net", "--json").json["rows"] == 12
 
 
+def test_a_file_that_an_installed_module_hides_is_named(here, cli):
+    Path("code.py").write_text(NETWORK.format(power=1))
+    assert "Rename code.py" in cli("evaluate", "code:Net", "pendulum", fails=True).err
+    assert "not a module" in cli("evaluate", ".code:Net", "pendulum", fails=True).err
+
+
 def test_an_edited_backbone_is_another_run(module, pictures, train):
     pictures()
     arguments = "supervised", "plants", "--backbone", f"{module}:Net", "--freeze-backbone"

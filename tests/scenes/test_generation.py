@@ -125,7 +125,7 @@ def test_export_writes_causalverses_layout_and_replaces_an_earlier_one(tmp_path)
         ("figure --do room=attic", "Choose from: living_room"),
         ("pendulum --design views", "this scene has 1"),
         ("pendulum --renderer photoreal", "Leave out --renderer"),
-        ("pendulum --size 1024 --samples 5000000", "GB free"),
+        ("pendulum --size 1024 --samples 5000000", "B free"),
         ("synthetic --size 64", "Leave out --size"),
         ("synthetic --export", "pictures"),
         ("synthetic --set features=2", "features of 5 or more"),

@@ -62,6 +62,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except OSError as error:
         place = f": {error.filename}" if error.filename else ""
         _fail(f"{error.strerror or error}{place}. Check the path, its permissions and the free space.")
+    except UnicodeEncodeError as error:
+        name = ascii(error.object[max(error.start - 40, 0) : error.end + 20])
+        _fail(f"The name in {name} cannot be written as {error.encoding}. Rename it.")
     except (MemoryError, RuntimeError) as error:
         if isinstance(error, RuntimeError) and not re.search("allocate memory|out of memory", str(error)):
             raise

@@ -85,18 +85,24 @@ def label(cell: object) -> str:
     return unicodedata.normalize("NFC", str(int(cell) if whole else cell).strip())  # type: ignore[call-overload]
 
 
-def _categories(table: pd.DataFrame, name: object, declared: bool) -> tuple[tuple[str, ...], np.ndarray]:
-    cells = table[name].astype(object).map(label, "ignore")
-    labels = _sorted([text for text in cells.dropna().unique() if text])
+def check_spellings(table: pd.DataFrame, name: object, cells: pd.Series, remedy: str = "rename one") -> None:
+    """Refuse labels such as Ball beside ball, which would pass for two things."""
     spellings: dict[str, str] = {}
-    for text in () if declared else labels:
+    for text in filter(None, cells.dropna().unique()):
         other = spellings.setdefault(unicodedata.normalize("NFKC", text).casefold().rstrip("."), text)
         if other != text:
             rare, common = sorted((text, other), key=lambda spelling: cells.eq(spelling).sum())
             raise CrlkitError(
                 f"{place(table, cells.eq(rare).idxmax(), name)} holds {rare!r}, and other rows {common!r}. "
-                f"Spell them alike; or, if they do differ, add --categorical {name!r}."
+                f"Spell them alike; or, if they do differ, {remedy}."
             )
+
+
+def _categories(table: pd.DataFrame, name: object, declared: bool) -> tuple[tuple[str, ...], np.ndarray]:
+    cells = table[name].astype(object).map(label, "ignore")
+    labels = _sorted([text for text in cells.dropna().unique() if text])
+    if not declared:
+        check_spellings(table, name, cells, f"add --categorical {name!r}")
     positions = pd.Index(labels, dtype=object).get_indexer(cells)
     return labels, np.where(positions < 0, np.nan, positions)
 

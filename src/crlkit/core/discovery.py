@@ -1,5 +1,6 @@
 """Find methods, scenes and readers by name. A new one is one new file, or a user's own class."""
 
+import filecmp
 import importlib
 import importlib.util
 import inspect
@@ -22,6 +23,8 @@ _permitted_modules: set[str] = set()
 def load_plugin(module: str) -> ModuleType:
     """Import a module that the user named. Stored files may then refer to its classes."""
     folder, name = (Path(module).parent, Path(module).stem) if module.endswith(".py") else (Path(), module)
+    if not name or name.startswith("."):
+        raise CrlkitError(f"{module!r} is not a module. Write module:name, or path/to/file.py:name.")
     if str(folder.resolve()) not in sys.path:
         sys.path.append(str(folder.resolve()))
     importlib.invalidate_caches()
@@ -29,6 +32,9 @@ def load_plugin(module: str) -> ModuleType:
         loaded = importlib.import_module(name)
     except ModuleNotFoundError as error:
         raise CrlkitError(f"Cannot import {module!r}: {error}. Run from its folder, or install it.") from None
+    file, found = folder / f"{name}.py", Path(getattr(loaded, "__file__", None) or "")
+    if file.is_file() and not (found.is_file() and filecmp.cmp(file, found)):
+        raise CrlkitError(f"Python already has another module called {name!r}. Rename {file}.")
     _permitted_modules.add(name)
     return loaded
 

@@ -64,6 +64,8 @@ class Graph:
                 raise CrlkitError(
                     f'The graph {text!r} is neither a UTF-8 text file nor a list of edges like "a->b, a->c".'
                 ) from None
+            if not ARROW.search(text):
+                raise CrlkitError(f'{source} holds no edge such as "a->b". For no edges, give --graph none.')
         edges: list[Edge] = []
         for item in SEPARATOR.split(re.sub(r"(?m)^\s*#.*", "", text)):
             chain = ARROW.split(item.strip())

@@ -103,7 +103,9 @@ def array_observations(
         )
     if len(stack.shape) == 2:
         if options.size:
-            raise CrlkitError(f"--size applies to pictures, but {stack.name} holds vectors. Leave it out.")
+            raise CrlkitError(
+                f"{stack.name} holds vectors, but --size, or a run on pictures, needs pictures."
+            )
         chunks = (
             Chunk(rows, partial(_vectors, block, wanted[rows], stack.name))
             for rows, block in stack.rows(wanted)

@@ -16,7 +16,7 @@ from crlkit.data.archives import ARCHIVES, unpacked
 from crlkit.data.dataset import Dataset, Description
 from crlkit.data.labelling import labelled
 from crlkit.data.options import DataOptions
-from crlkit.data.readers.base import HUB, MAX_ROWS, READERS, Reader, Source, stamp_files, table_key
+from crlkit.data.readers.base import HUB, READERS, Reader, Source, check_row_count, stamp_files, table_key
 from crlkit.data.sequences import thinned
 from crlkit.data.splits import sampled, with_splits
 from crlkit.data.store import Plan, build_store, description_from_json, description_to_json, finished_store
@@ -101,10 +101,7 @@ def _listed(reader: Reader, location: str, stamp: str) -> tuple[Description, pd.
     table = _completed(listing.table, location)
     # Split first, so that a row is on the same side whatever --samples is.
     table = sampled(with_splits(thinned(table, options)), options.samples).reset_index(drop=True)
-    if len(table) > MAX_ROWS:
-        raise CrlkitError(
-            f"{location} has {len(table):,} rows, over the limit of {MAX_ROWS:,}. Use --samples."
-        )
+    check_row_count(len(table), location)
     description = Description(
         listing.variables, listing.graph, location, fingerprint=key, design=_design(table)
     )

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from crlkit.core.cells import place
-from crlkit.core.columns import REMARKS, SIMULATED, is_text, label, to_numbers, to_variables
+from crlkit.core.columns import REMARKS, SIMULATED, check_spellings, is_text, label, to_numbers, to_variables
 from crlkit.core.errors import CrlkitError, unknown_name
 from crlkit.core.variables import Variable
 from crlkit.data.labelling import check_variable_count, placeholder_names
@@ -73,7 +73,8 @@ def listing_of(labels: pd.DataFrame, options: DataOptions, known: pd.DataFrame |
         if options.groups not in labels and options.groups not in table:
             raise unknown_name("column for --groups", options.groups, labels.columns)
         if options.groups in labels and options.groups not in named:
-            columns[f"label/{options.groups}"] = labels[options.groups].map(label, "ignore").to_numpy()
+            check_spellings(labels, options.groups, groups := labels[options.groups].map(label, "ignore"))
+            columns[f"label/{options.groups}"] = groups.to_numpy()
     table = pd.concat([table, pd.DataFrame(columns, table.index)], axis=1)
     if unknown := int(np.isnan(values).sum()):
         notes.append(f"{unknown:,} of {values.size:,} labels are empty, and count as unknown.")
@@ -173,7 +174,7 @@ def numbered(labels: pd.DataFrame, column: str) -> np.ndarray:
         )
     if cells.dtype.kind in "biuf":
         return pd.factorize(cells, sort=True)[0]
-    cells = cells.map(label)
+    check_spellings(labels, column, cells := cells.map(label))
     order = sorted(cells.unique(), key=lambda text: (text.lower() not in BASELINES, text))
     return pd.Index(order).get_indexer(cells)
 

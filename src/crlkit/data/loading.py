@@ -165,7 +165,7 @@ def _adjusted(data: Dataset, options: DataOptions) -> Dataset:
     if options.size is None:
         return data
     if len(data.shape) != 3:
-        raise CrlkitError("--size applies to pictures, but this data is vectors. Leave it out.")
+        raise CrlkitError("This data is vectors, but --size, or a run on pictures, needs pictures.")
     shape = stored_shape(data.shape[1], data.shape[2], data.shape[0], options.size)
     if shape == data.store.shape[1:]:
         return data

@@ -11,6 +11,7 @@ from typing import Any
 import joblib
 import numpy as np
 import pandas as pd
+from rich import filesize
 
 from crlkit.core.arrays import is_whole
 from crlkit.core.errors import CrlkitError
@@ -114,8 +115,8 @@ def require_space(folder: Path, needed: int) -> None:
     free = shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
     if needed > free:
         raise CrlkitError(
-            f"This data needs {needed / 1e9:.1f} GB, but {folder} has {free / 1e9:.1f} GB free. "
-            "Lower --samples or --size, or use another disk."
+            f"This data needs {filesize.decimal(needed)}, but {folder} has {filesize.decimal(free)} free. "
+            "Lower --samples or --size, or use another disk (CRLKIT_CACHE moves the cache)."
         )
 
 

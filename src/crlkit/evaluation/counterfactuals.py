@@ -25,6 +25,9 @@ INVISIBLE_BELOW = 1e-7
 AXIOM_ROWS = 64
 COMPOSITION_EDITS = 10
 PARENT_VALUES, NOISE_DRAWS = 48, 192
+FULL_UP_TO = 20
+"""An edit costs the square of the number of variables, so beyond this many, fewer parent values are tried."""
+MOST_VARIABLES = 50
 
 
 @dataclass
@@ -41,7 +44,7 @@ class Examiner:
     seed: int
 
     def scores(self) -> dict[str, Any]:
-        variables = {variable.name: self._examine(variable) for variable in self.run.variables}
+        variables = {v.name: self._examine(v) for v in self.run.variables[:MOST_VARIABLES]}
         return {"rows": len(self.rows), "variables": variables, "composition": self._composition()}
 
     def _examine(self, variable: Variable) -> Figures:
@@ -81,7 +84,8 @@ class Examiner:
         lagged = any(edge.lag for edge in simulator.scm.graph.edges)
         if lagged or not parents or variable.kind == "categorical" or not set(parents) <= set(names):
             return {}
-        settings = np.repeat(self._actual[:PARENT_VALUES], NOISE_DRAWS, axis=0)
+        count = max(2, round(PARENT_VALUES * min(1, FULL_UP_TO / len(names)) ** 3))
+        settings = np.repeat(self._actual[:count], NOISE_DRAWS, axis=0)
         settings[:, ~np.isin(names, parents)] = np.nan
         held = {name: Intervention(value=settings[:, names.index(name)]) for name in parents}
         true = simulator.scm.evaluate(simulator.scm.sample_noise(rng, len(settings)), held)[variable.name]
@@ -94,7 +98,7 @@ class Examiner:
         }
 
     def _composition(self) -> dict[str, float]:
-        """Drift under edits that ask for the value a variable already has. Rows take the variables in turn."""
+        """Drift under edits that ask for a variable's present value. Rows take the variables in turn."""
         start = current = self._inputs[:AXIOM_ROWS]
         count = len(self.run.variables)
         turn = np.arange(len(start))[:, None] % count == np.arange(count)

@@ -1,6 +1,7 @@
 """Whatever a user asks to have evaluated, as a function from a dataset to codes."""
 
 import functools
+import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from torch import nn
 from crlkit.core.discovery import load_object
 from crlkit.core.errors import CrlkitError
 from crlkit.data.dataset import Dataset
+from crlkit.metrics.inputs import check_width
 from crlkit.training.backbones import Backbone, names_code
 from crlkit.training.inference import choose_device, encode_dataset
 from crlkit.training.run import Run, load_run
@@ -62,7 +64,9 @@ def codes_table(run: Run, data: Dataset) -> pd.DataFrame:
 
 def _call(encoder: Callable[..., Any], dtype: torch.dtype, inputs: torch.Tensor) -> Any:
     # Contiguous, because users' networks call `view`.
-    return encoder(inputs.to(dtype).contiguous())
+    codes = encoder(inputs.to(dtype).contiguous())
+    check_width(0, math.prod(getattr(codes, "shape", ())[1:]))
+    return codes
 
 
 @contextmanager

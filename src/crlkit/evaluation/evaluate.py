@@ -10,7 +10,7 @@ from crlkit.core.errors import CrlkitError
 from crlkit.data.dataset import Dataset
 from crlkit.data.loading import load_data
 from crlkit.data.simulation import simulator_for
-from crlkit.evaluation.counterfactuals import Examiner
+from crlkit.evaluation.counterfactuals import MOST_VARIABLES, Examiner
 from crlkit.evaluation.encoders import codes_of, resolve
 from crlkit.evaluation.predictor import train_reader
 from crlkit.evaluation.results import Evaluation
@@ -100,6 +100,8 @@ def _add_counterfactuals(result: Evaluation, run: Run, data: Dataset, rows: Data
             "Counterfactuals were not scored: this data differs from the run's in size or variables."
         )
         return
+    if len(run.variables) > MOST_VARIABLES:
+        result.warnings.append(f"Counterfactuals were scored for the first {MOST_VARIABLES} variables only.")
     reader = train_reader(run, data) if can_train and len(labelled) == len(data.variables) else None
     simulator = None if "time" in rows.table else simulator_for(rows)
     result.counterfactuals = Examiner(run, rows, reference, simulator, reader, result.seed).scores()

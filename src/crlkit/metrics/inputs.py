@@ -16,7 +16,7 @@ from crlkit.metrics.diagnostics import listed
 from crlkit.metrics.problem import Problem, Unscorable
 
 MIN_ROWS = 5
-MOST_CATEGORIES = 256
+MOST_FACTORS, MOST_CODES, MOST_CATEGORIES = 1000, 10_000, 256
 MEMBER = re.compile(r"(.+)\.\d+")
 
 
@@ -64,6 +64,7 @@ def prepare(inputs: Inputs, seed: int) -> Problem:
         _name_factors(inputs)
     if len(inputs.factors) < MIN_ROWS:
         raise Unscorable(f"Scores need at least {MIN_ROWS} rows, but there are {len(inputs.factors)}.")
+    check_width(inputs.factors.shape[1], inputs.codes.shape[1])
     factors, variables = _checked_factors(inputs)
     codes, names = _checked_codes(inputs)
     return Problem(
@@ -92,6 +93,13 @@ def check_rows(factors: tuple[int, ...], codes: tuple[int, ...]) -> None:
         f"{shapes}, but both need one row for each sample. Give the same rows, or tables that share a key "
         "column (file, id or render_path)."
     )
+
+
+def check_width(factors: int, codes: int) -> None:
+    if factors > MOST_FACTORS:
+        raise CrlkitError(f"{factors:,} factors are over the limit of {MOST_FACTORS:,}. Choose some.")
+    if codes > MOST_CODES:
+        raise CrlkitError(f"{codes:,} codes are over the limit of {MOST_CODES:,}. Pool or project them.")
 
 
 def is_counter(values: np.ndarray) -> bool:

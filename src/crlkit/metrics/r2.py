@@ -6,9 +6,11 @@ import numpy as np
 
 from crlkit.metrics.base import Estimate, Metric, match, named
 from crlkit.metrics.held_out import NOTHING, Predictions, estimate
-from crlkit.metrics.problem import Problem, by_known_rows, standardise, targets
+from crlkit.metrics.problem import Problem, Unscorable, by_known_rows, standardise, targets
 
 BLOCK_ROWS = 5000
+MOST_CODES = 4096
+"""Its linear systems take time with the cube of the number of codes, and memory with the square."""
 
 
 class R2(Metric):
@@ -21,6 +23,8 @@ class R2(Metric):
     max_rows = 20_000
 
     def measure(self, problem: Problem) -> dict[str, Estimate]:
+        if len(problem.code_names) > MOST_CODES:
+            raise Unscorable(f"R² takes up to {MOST_CODES:,} codes. Pool or project them.")
         linear, best = predict(problem)
         result = estimate(problem.names, best)
         scores = [factor.score() for factor in linear]

@@ -35,7 +35,8 @@ class Backbone:
             return cls(source, backbone_from_config(config) if config else load_backbone(source, channels))
         found = load_object(source, stored=stored) if isinstance(source, str) else source
         maker = type(found) if isinstance(found, nn.Module) else found
-        reference = source if isinstance(source, str) else f"{maker.__module__}:{maker.__qualname__}"
+        is_named = isinstance(source, str) or not hasattr(maker, "__qualname__")
+        reference = str(source) if is_named else f"{maker.__module__}:{maker.__qualname__}"
         try:
             network = found if isinstance(found, nn.Module) else found()
         except TypeError:

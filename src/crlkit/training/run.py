@@ -176,7 +176,8 @@ class Run:
 
     @torch.no_grad()
     def intervened(self, codes: Tensor, values: NDArray[np.float64], propagate: bool = True) -> Tensor:
-        return self._intervener().intervene(codes, torch.tensor(values, device=self.device), propagate)
+        parts = zip(codes.split(1024), torch.tensor(values, device=self.device).split(1024), strict=True)
+        return torch.cat([self._intervener().intervene(*part, propagate) for part in parts])
 
     @torch.no_grad()
     def values_of(self, codes: Tensor) -> NDArray[np.float64]:

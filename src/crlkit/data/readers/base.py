@@ -131,6 +131,11 @@ def chosen_subset(parts: Mapping[str, T], options: DataOptions, source: Source) 
     return parts[name]
 
 
+def check_row_count(rows: int, location: str) -> None:
+    if rows > MAX_ROWS:
+        raise CrlkitError(f"{location} has {rows:,} rows, over the limit of {MAX_ROWS:,}. Use --samples.")
+
+
 def csv_columns(path: Path) -> list[str]:
     """The header of a table that a program wrote, without reading the rest."""
     with path.open(encoding="utf-8-sig", errors="replace") as file:

@@ -14,7 +14,7 @@ from crlkit.core.tables import read_table
 from crlkit.data.arrays import Stack, array_keys, array_observations, read_array
 from crlkit.data.decoding import Observations
 from crlkit.data.label_tables import LABEL_OPTIONS, listing_of
-from crlkit.data.readers.base import Listing, Reader
+from crlkit.data.readers.base import Listing, Reader, check_row_count
 from crlkit.data.splits import SPLIT_NAMES
 
 OBSERVATION_KEYS = ("observations", "images", "imgs", "image", "vectors", "x", "data")
@@ -52,6 +52,8 @@ class NumpyFiles(Reader):
     def read(self) -> Listing:
         stacks = [_observations(path) for path in self.paths]
         counts = [stack.shape[0] for stack in stacks]
+        if not (self.options.samples or self.options.stride or self.options.length):
+            check_row_count(sum(counts), self.source.location)
         known = pd.DataFrame({"_row": np.arange(sum(counts))})
         if len(self.paths) > 1:
             known["split"] = np.repeat([SPLIT_NAMES[path.stem.lower()] for path in self.paths], counts)
