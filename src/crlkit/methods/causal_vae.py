@@ -84,7 +84,8 @@ class CausalVae(StructuralVae):
             return (
                 0.5 * (error + LEAST_ERROR).log().sum()
                 + settings.edge_cost * chances.sum()
-                + 0.01 * 3000**progress * cycles.log1p()
+                # A heavier penalty would hold down both directions of an edge.
+                + 0.01 * 100**progress * cycles.log1p()
             )
 
         minimise(loss, [logits, *networks.parameters()], settings.graph_steps)

@@ -20,7 +20,7 @@ STEP = 0.25
 
 
 class MechanismSparsitySettings(UnmixingSettings):
-    sparsity: float = Field(3.0, ge=0)
+    sparsity: float = Field(1.0, ge=0)
     """λ, the weight of the penalty on the decoder's Jacobian."""
 
 

@@ -18,6 +18,7 @@ from crlkit.nn.unmixing import Unmixing
 REFIT_ROWS = 16_384
 REFIT_BATCH = 512
 RIVALS = 11
+PICTURE_GUIDANCE = 30.0
 
 
 class CodeSettings(MethodSettings):
@@ -119,8 +120,8 @@ class ConditionalSettings(UnmixingSettings):
 
 
 class GuidedSettings(ConditionalSettings):
-    guidance: float = Field(30.0, ge=0)
-    """The weight of telling u from the codes, by the prior. With 0 the loss is the bound alone."""
+    guidance: float | None = Field(None, ge=0)
+    """The weight of telling u from the codes, by the prior. By default 30 on pictures and 0 on vectors."""
 
 
 class ConditionalVae(UnmixedVae):
@@ -150,6 +151,8 @@ class ConditionalVae(UnmixedVae):
         log_prior = self.prior(codes.repeat(RIVALS + 1, 1), condition[rivals]).view(RIVALS + 1, -1)
         divergence = -(log_prior[0] + log_volume + posterior.entropy().sum(1)).mean()
         warmth, guidance = self.warmth(progress), self.settings.guidance
+        if guidance is None:
+            guidance = PICTURE_GUIDANCE if len(self.task.shape) == 3 else 0
         # The guidance lays out the codes first. Reconstruction would fold them, and cannot unfold them.
         read = drawn.detach().lerp(drawn, warmth**2) if guidance else drawn
         return {
