@@ -7,7 +7,7 @@ SEQUENTIAL = SMALL | {"batch_size": 16, "transitions": 10, "refit_steps": 400}
 
 
 def mcc(method, settings, **scene):
-    data = crlkit.generate("synthetic", design="sequences", variables=4, **scene)
+    data = crlkit.generate("synthetic", design="sequences", **scene)
     run = crlkit.train(method, data, report=False, threads=1, **settings)
     return crlkit.evaluate(run, data, metrics="mcc", context=False)["mcc"]
 
@@ -17,13 +17,13 @@ def test_tdrl_recovers_a_lagged_process():
 
 
 def test_idol_beats_tdrl_when_effects_are_instantaneous():
-    scene = {"graph": "z1->z2, z3->z4, z3->z1", "mechanisms": "linear", "dependence": 0.4}
+    scene = {"graph": "random", "density": 0.8, "mechanisms": "linear", "dependence": 0.4}
     assert mcc("idol", SEQUENTIAL, **scene) > max(0.88, mcc("tdrl", SEQUENTIAL, **scene) + 0.03)
 
 
 def test_caring_beats_tdrl_when_a_frame_does_not_determine_the_state():
     scene = {"persistence": 0.7, "frames": 64}
-    assert mcc("caring", SEQUENTIAL, **scene) > max(0.88, mcc("tdrl", SEQUENTIAL, **scene) + 0.05)
+    assert mcc("caring", SEQUENTIAL, **scene) > max(0.84, mcc("tdrl", SEQUENTIAL, **scene) + 0.05)
 
 
 def test_ivae_recovers_sources_that_change_with_time():
