@@ -99,10 +99,11 @@ def test_sufficient_change_finds_each_changing_variable_and_the_rest_as_a_block(
 
 
 def test_mechanism_sparsity_needs_a_sparse_mixing():
-    def score(mixing, **settings):
-        data = synthetic(variables=4, graph="none", mixing=mixing, features=8)
-        run = crlkit.train("mechanism-sparsity", data, **SMALL | settings)
-        return scored(run, data, variables=slice(4))
+    def score(mixing):
+        # A shorter run does not always find the axes.
+        data = crlkit.generate("synthetic", graph="none", mixing=mixing, features=10)
+        run = crlkit.train("mechanism-sparsity", data, report=False, threads=1)
+        return scored(run, data, variables=slice(5))
 
     assert score("sparse") > 0.9
     assert score("network") < 0.87
