@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from crlkit.core.errors import CrlkitError as CrlkitError
     from crlkit.core.graph import Graph as Graph
     from crlkit.core.variables import Variable as Variable
+    from crlkit.data.clips import counterfactual_clip as counterfactual_clip
     from crlkit.data.dataset import Dataset as Dataset
     from crlkit.data.generation import generate as generate
     from crlkit.data.loading import load_data as load_data
@@ -45,6 +46,7 @@ _HOMES = {
     "SCM": "scm.model",
     "Scene": "scenes.base",
     "Variable": "core.variables",
+    "counterfactual_clip": "data.clips",
     "evaluate": "evaluation.evaluate",
     "generate": "data.generation",
     "inspect": "evaluation.inspection",
