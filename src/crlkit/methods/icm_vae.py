@@ -148,7 +148,8 @@ class IcmVae(Method):
         else:
             tail = (WRONG_LABEL_DISTANCE / settings.prior_deviation) ** 2
             terms = {
-                "labels": torch.where(known, tail * (misfit / tail).log1p(), 0.5 * codes.square()) - entropy,
+                "labels": known * tail * (misfit / tail).log1p(),
+                "posterior": ~known * 0.5 * codes.square() - entropy,
                 # Detached, so that the flow follows the codes and cannot bend them.
                 "mechanisms": -self.flow.log_density(posterior.mean[:, causal].detach()),
             }
