@@ -142,7 +142,7 @@ class Trainer:
             raise CrlkitError(
                 f"The {split} loss term {list(terms[0])[column]!r} was not finite at step "
                 f"{step + row if split == 'train' else step}. The last good checkpoint is kept. "
-                "Train again with a lower --learning-rate, or with --clip-gradients."
+                "Train again with --force and a lower --learning-rate, or --clip-gradients."
             )
         means = dict(zip(terms[0], table.mean(0).tolist(), strict=True))
         return {f"{split}/{name}": value for name, value in (means | {"total": sum(means.values())}).items()}
