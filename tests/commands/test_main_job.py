@@ -172,7 +172,8 @@ def test_a_truncated_file_is_named(name, run, cli, tmp_path):
 def test_a_file_cannot_make_crlkit_run_code(run, folder, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "stranger.py").write_text(
-        "from crlkit.methods.icm_vae import IcmVae\nopen(__file__ + '.ran', 'w').close()\nclass Mine(IcmVae): pass"
+        "from crlkit.methods.icm_vae import IcmVae\n"
+        "open(__file__ + '.ran', 'w').close()\nclass Mine(IcmVae): pass"
     )
     copy = shutil.copytree(run.folder, tmp_path / "copy")
     (copy / "run.json").write_text(
@@ -198,7 +199,8 @@ def test_lists(kind, name, cli):
 
 
 def test_help_does_not_import_pytorch():
-    code = "import sys; from crlkit.cli.main import main; main(['--help']); assert not {'torch', 'numpy'} & set(sys.modules)"
+    code = "import sys; from crlkit.cli.main import main; main(['--help'])\n"
+    code += "assert not {'torch', 'numpy'} & set(sys.modules)"
     assert (
         "intervene"
         in subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout

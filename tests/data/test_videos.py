@@ -107,6 +107,18 @@ def test_what_is_not_a_video_is_named(content, clips):
         load_data(clips())
 
 
+def test_a_truncated_video_is_named(clips):
+    video = clips() / "3.mp4"
+    video.write_bytes(video.read_bytes()[:900])
+    with pytest.raises(CrlkitError, match=r"3\.mp4"):
+        load_data(clips())
+
+
+def test_rows_keep_the_frame_numbers_of_the_table(clips):
+    data = load_data(clips(lambda table: table.assign(frame=table["frame"] + 1)), stride=3)
+    assert data.row_keys["frame"].tolist() == [1, 4, 7] * 5
+
+
 def test_one_upright_phone_clip(tmp_path, make):
     picture = np.zeros((24, 32, 3), np.uint8)
     picture[:, 16:] = 255

@@ -55,7 +55,7 @@ def to_array(value: Any, what: str) -> np.ndarray:
         value = value.detach().cpu()
         value = (value.float() if value.is_floating_point() and value.element_size() < 4 else value).numpy()
     if isinstance(value, np.ma.MaskedArray):
-        return value.astype(float).filled(np.nan)
+        return np.ma.filled(value.astype(float), np.nan)
     try:
         return np.asarray(value)
     except ValueError:

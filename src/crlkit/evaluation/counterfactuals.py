@@ -1,4 +1,4 @@
-"""How good a run's counterfactuals are: against a simulator's truth, and by Monteiro et al.'s (2023) axioms."""
+"""A run's counterfactuals, judged against a simulator's truth and by Monteiro et al.'s (2023) axioms."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

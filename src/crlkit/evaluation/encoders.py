@@ -48,7 +48,7 @@ def codes_of(model: Any, data: Dataset, device: str = "auto") -> NDArray[Any]:
         target = choose_device(device)
         return np.asarray(Backbone.load(model, data.shape[0]).features(data, target).store)
     module = model if isinstance(model, nn.Module) else getattr(model, "__self__", None)
-    weight = next(module.parameters(), None) if isinstance(module, nn.Module) else None
+    weight: torch.Tensor | None = next(module.parameters(), None) if isinstance(module, nn.Module) else None
     if weight is None:
         weight = torch.zeros((), device="cpu" if device == "auto" else choose_device(device))
     with _evaluating(module):

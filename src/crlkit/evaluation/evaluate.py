@@ -92,9 +92,7 @@ def evaluate(
 def _add_counterfactuals(result: Evaluation, run: Run, data: Dataset, rows: Dataset) -> None:
     can_train = {"train", "validation"} <= set(data.table["split"])
     reference = data.split("train") if can_train else data
-    labelled = {
-        v for v, known in zip(data.variables, np.isfinite(reference.factors).any(0), strict=True) if known
-    }
+    labelled = {data.variables[column] for column in np.flatnonzero(np.isfinite(reference.factors).any(0))}
     if data.shape != run.shape or not labelled >= set(run.variables):
         result.warnings.append(
             "Counterfactuals were not scored: this data differs from the run's in size or variables."

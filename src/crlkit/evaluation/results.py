@@ -63,7 +63,7 @@ class Evaluation(Scores):
     def __rich__(self) -> Group:
         lines = ["", str(self.learned_graph)] if self.graph else []
         stored = self.global_scores
-        of_clips = (
+        of_clips: list[Any] = (
             ["", "Global variables, from each clip's mean code", Scores.from_dict(stored)] if stored else []
         )
         return Group(self._tables(), *of_clips, *map(Text, lines))

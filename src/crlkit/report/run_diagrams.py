@@ -21,7 +21,7 @@ def graph_diagram(
 ) -> Markup:
     """Causes to the left of their effects. `notes` follow the names, and `marked` variables stand out.
 
-    An edge with a lag is dashed, and a variable's dependence on its own past is left out.
+    Edges with a lag run in every direction and would tangle, so they are listed below the diagram.
     """
     labels = {name: f"{name} {(notes or {}).get(name, '')}".strip() for name in graph.names}
     depths = graph.depths
@@ -35,17 +35,18 @@ def graph_diagram(
             boxes[name] = (left, height / 2 + ROW_HEIGHT * (position - (len(column) - 1) / 2), width)
         left += width + COLUMN_GAP
     arrows = []
-    for parent, child, lag in graph.edges:
-        if parent != child:
-            (x, y, width), (end_x, end_y, _) = boxes[parent], boxes[child]
-            # An edge that skips a column bends around it.
-            bend = (
-                0 if depths[child] - depths[parent] == 1 else 0.7 * ROW_HEIGHT * (1 if y > height / 2 else -1)
-            )
-            path = f"M{x + width} {y}C{x + width + 35} {y + bend} {end_x - 35} {end_y + bend} {end_x - 2} {end_y}"
-            arrows.append((path, lag > 0, (parent, child) not in undirected))
+    for parent, child, _ in (edge for edge in graph.edges if not edge.lag):
+        (x, y, width), (end_x, end_y, _) = boxes[parent], boxes[child]
+        # An edge that skips a column bends around it.
+        bend = 0 if depths[child] - depths[parent] == 1 else 0.7 * ROW_HEIGHT * (1 if y > height / 2 else -1)
+        x += width
+        path = f"M{x} {y}C{x + 35} {y + bend} {end_x - 35} {end_y + bend} {end_x - 2} {end_y}"
+        arrows.append((path, (parent, child) not in undirected))
     nodes = [(labels[name], *box, name in marked) for name, box in boxes.items()]
-    return render("graph.html", nodes=nodes, arrows=arrows, width=left - COLUMN_GAP + 4, height=height)
+    lagged = [str(edge) for edge in graph.edges if edge.lag]
+    return render(
+        "graph.html", nodes=nodes, arrows=arrows, lagged=lagged, width=left - COLUMN_GAP + 4, height=height
+    )
 
 
 def training_curves(history: pd.DataFrame) -> list[Markup]:

@@ -57,15 +57,15 @@ def write_report(run: Run, data: Dataset, evaluation: Evaluation) -> None:
         section("Settings", ", ".join(f"{key} = {value}" for key, value in settings.items())),
     ]
     name = data.description.source.replace("\\", "/").rstrip("/").rpartition("/")[2]
-    write_page(
-        run.report, f"{specification.method} on {name}", sections, f"Scored on the {evaluation.split} split"
-    )
+    subtitle = f"Scored on the {evaluation.split} split" if evaluation.metrics else "Not scored"
+    write_page(run.report, f"{specification.method} on {name}", sections, subtitle)
 
 
 def strip(run: Run, reference: Dataset, rows: Dataset, variable: Variable) -> tuple[list[str], NDArray[Any]]:
     """Values across the variable's range, and the (rows, values, height, width, channels) counterfactuals."""
     labels = reference.factors[:, reference.names.index(variable.name)]
-    values = np.linspace(*np.nanquantile(labels, [0.03, 0.97]), STRIP_VALUES)
+    low, high = np.nanquantile(labels, [0.03, 0.97])
+    values = np.linspace(low, high, STRIP_VALUES)
     if variable.kind == "categorical":
         values = np.unique(labels[np.isfinite(labels)])[:STRIP_VALUES]
     asked = np.full((len(rows) * len(values), len(run.variables)), np.nan)

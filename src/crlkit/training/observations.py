@@ -65,8 +65,8 @@ def read_observations(source: Any, shape: tuple[int, ...], white: float | None =
         stored = array.numpy()
     else:
         raise CrlkitError(
-            f"Got {array.dtype} pictures shaped {tuple(array.shape)}. Pass uint8 (batch, height, width, channels), "
-            "or floats in [0, 1] as (batch, channels, height, width)."
+            f"Got {array.dtype} pictures shaped {tuple(array.shape)}. Pass uint8 (batch, height, width, "
+            "channels), or floats in [0, 1] as (batch, channels, height, width)."
         )
     if stored.shape[1:] != (*shape[1:], shape[0]):
         stored = np.stack([_fitted(observation, shape) for observation in stored])

@@ -18,7 +18,7 @@ from crlkit.training.run import Do, Run
 
 def write_picture(picture: NDArray[Any], path: Path) -> None:
     with replacing(path) as temporary:
-        options = {"quality": 95} if path.suffix.lower() in (".jpg", ".jpeg") else {}
+        options: dict[str, Any] = {"quality": 95} if path.suffix.lower() in (".jpg", ".jpeg") else {}
         Image.fromarray(picture[..., 0] if picture.shape[2] == 1 else picture[..., :3]).save(
             temporary, **options
         )

@@ -36,7 +36,8 @@ class StoredTask(BaseModel):
 
     def task(self, backbone: Callable[[], nn.Module] | None) -> Task:
         graph = None if self.graph is None else Graph.of((v.name for v in self.variables), self.graph)
-        return Task(**dict(self) | {"signals": frozenset(self.signals), "graph": graph, "backbone": backbone})
+        fields: dict[str, Any] = dict(self) | {"signals": frozenset(self.signals), "graph": graph}
+        return Task(**fields, backbone=backbone)
 
 
 class Specification(BaseModel):
