@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 
-import pandas as pd
 from rich import box
 from rich.cells import cell_len
 from rich.console import Console
@@ -15,6 +14,7 @@ from crlkit.bench.jobs import FORMAT
 from crlkit.bench.results import Results
 from crlkit.bench.tables import Table, general_notes, score_tables, seed_table
 from crlkit.core.files import write_json, write_text
+from crlkit.core.tables import write_table
 
 MARKDOWN, LATEX, PAGE, PLOT, JSON = "results.md", "results.tex", "results.html", "sweeps.png", "results.json"
 RUNS_CSV, SUMMARY_CSV, SEEDS = "results.csv", "summary.csv", "seeds.md"
@@ -36,8 +36,8 @@ def write_tables(results: Results) -> None:
         folder / LATEX,
         "% Needs \\usepackage{adjustbox,booktabs}\n" + "\n".join(latex(t, notes) for t in tables),
     )
-    write_text(folder / RUNS_CSV, csv(results.runs))
-    write_text(folder / SUMMARY_CSV, csv(results.summary))
+    write_table(results.runs, folder / RUNS_CSV)
+    write_table(results.summary, folder / SUMMARY_CSV)
     write_json(folder / JSON, {"format": FORMAT, **results.to_dict()})
 
 
@@ -63,12 +63,6 @@ def latex(table: Table, notes: list[str]) -> str:
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"
-
-
-def csv(frame: pd.DataFrame) -> str:
-    """A spreadsheet would run text that starts like a formula, so it gets an apostrophe."""
-    words = frame.select_dtypes(exclude="number").replace(r"^(\s*[=+\-@])", r"'\1", regex=True)
-    return frame.assign(**words).to_csv(index=False, lineterminator="\n")
 
 
 def print_tables(results: Results, console: Console) -> None:

@@ -11,9 +11,7 @@ from typing import TextIO
 import pandas as pd
 
 from crlkit.core.arrays import split_key
-from crlkit.core.cells import decimal_mark, is_number, typed
-from crlkit.core.cells import place as place
-from crlkit.core.columns import to_variables as to_variables
+from crlkit.core.cells import decimal_mark, is_number, place, typed
 from crlkit.core.errors import CrlkitError, unknown_name
 from crlkit.core.files import replacing
 from crlkit.core.layout import find_start, split_cells
