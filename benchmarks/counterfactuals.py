@@ -2,7 +2,7 @@
 
     python benchmarks/counterfactuals.py [CASE ...]
 
-Prints held-out MCC and each variable's counterfactual error, as medians over the seeds. Each run has one core.
+Prints held-out MCC and each variable's counterfactual error, as medians over the seeds. A run has one core.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""The whole `crlkit train icm-vae` command on the public Pendulum and Flow files, against the published program.
+"""The whole `crlkit train icm-vae` command on the public files, against the published program.
 
     python benchmarks/main_job.py PENDULUM_FOLDER FLOW_FOLDER --yardstick ../shared/yardstick.py
 
@@ -67,6 +67,4 @@ if __name__ == "__main__":
         medians = {name: statistics.median(run[name] for run in runs) for name in runs[0]}
         print(f"{folder.name}, median: {line(medians)}")
         if published and folder.name.startswith("pendulum"):
-            print(
-                f"published program: {published} s, which is {published / medians['seconds']:.0f} times as long"
-            )
+            print(f"published program: {published} s, or {published / medians['seconds']:.0f} times as long")

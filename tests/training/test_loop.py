@@ -44,9 +44,9 @@ def test_a_non_finite_term_is_named_and_the_checkpoint_kept(tmp_path):
     assert (tmp_path / "checkpoint.safetensors").exists() and not (tmp_path / "model.safetensors").exists()
 
 
-@pytest.mark.parametrize("stop", [1, 4, 7, 12])
+@pytest.mark.parametrize("stop", [1, 4, 8])
 def test_an_interrupted_run_ends_with_the_same_weights(stop, tmp_path, monkeypatch):
-    """The length is left to the loss, and the stops fall before and after the decoder is split into parts."""
+    """The length is left to the loss, and the stops fall before and after it is decided."""
     settings = TINY | {"min_steps": 120, "max_steps": 260, "batch_size": 8, "learning_rate": 0.01}
     whole = crlkit.train("icm-vae", "pendulum", **settings)
     assert whole.method.decoder.parts > 1

@@ -63,7 +63,7 @@ class MethodSettings(Settings):
     max_steps: int = Field(20_000, ge=1)
     """Without `steps`: the most steps in all."""
     tolerance: float = Field(0.02, gt=0)
-    """Without `steps`: the loss is level once the latter half of training made less than this share of its fall."""
+    """Without `steps`: the loss is level if the steps' latter half made under this share of its fall."""
     batch_size: int = Field(64, ge=1)
     """Rows in a step, or groups of rows for a method that takes views, pairs or clips."""
     learning_rate: float = Field(2e-3, gt=0)

@@ -6,8 +6,8 @@ With labels u, codes z in one block per variable, and pa(i) the parents in a kno
     prior   p(z_i | u) = N(exp(c_i)·u_i + d_i, σ²)        c, d networks of z_pa(i)
     loss    E[−log p(x|z) + β·(log q(ε|x) + log q(z|x) − log p(ε) − log p(z|u))]
 
-The presets minimise just that. The default departs from it in the ways that docs/icm-vae.md lists: the encoder
-gives z and the flow is fitted to it, the prior is anchored to the labels, and the decoder is split into parts.
+The presets minimise just that. docs/icm-vae.md lists how the default departs from it. Chiefly, the encoder
+gives z and the flow is fitted to it, the prior is anchored to the labels, and the decoder has parts.
 """
 
 from typing import Any, ClassVar, Literal
@@ -158,7 +158,7 @@ class IcmVae(Method):
         )
         beta = settings.beta * _ramp(progress, 0, settings.anneal)
         terms = {name: beta * term for name, term in terms.items()}
-        # Style codes join late, so they get only what the labelled codes leave, and free at first, or they would die.
+        # Style codes join late, to get only what the labelled codes leave. At full cost they would not start.
         terms["style"] = settings.style_cost * _ramp(progress, *STYLE_RAMP) * posterior.divergence()[:, style]
         shown = torch.cat([codes, drawn[:, style] * (progress >= STYLE_RAMP[0])], 1)
         reconstruction = self.decoder.error(shown, batch.observations)
@@ -231,7 +231,7 @@ class IcmVae(Method):
         return torch.cat([causal, style], 1)
 
     def sample_codes(self, count: int) -> Tensor:
-        """Each variable's noise comes from another training row, so it has its true shape and is independent."""
+        """Each variable's noise comes from another training row: true in shape, and independent."""
         source = torch.cat([self.codec.owner, self.codec.owner.new_full((self.settings.style_dim,), -1)])
         rows = torch.randint(SURVEY_ROWS, (count, len(self.task.variables) + 1), device=source.device)
         noise, style = self.noise_bank.gather(0, rows[:, source]).tensor_split([self.causal], 1)

@@ -142,5 +142,5 @@ class _ClampedSquaredError(torch.autograd.Function):
         return torch.linalg.vector_norm(residual, dim=(1, 2)).square()
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None]:
         return context.saved_tensors[0] * (2 * gradient[:, None, None]), None

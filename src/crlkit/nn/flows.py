@@ -65,8 +65,8 @@ class ParentNetworks(nn.Module):
 class CausalFlow(nn.Module):
     """z_i = exp(a_i)·g_i(ε_i) + b_i, where a_i, b_i and g_i depend on the parents of i.
 
-    g is the identity, or a monotone spline. A categorical variable is instead argmax(b_i + ε_i), one-hot, with
-    Gumbel noise.
+    g is the identity, or a monotone spline. A categorical variable is instead argmax(b_i + ε_i), one-hot,
+    with Gumbel noise.
     """
 
     depth: Tensor
@@ -153,6 +153,6 @@ class CausalFlow(nn.Module):
 
 
 def _typical_gumbel_noise(log_chance: Tensor, winner: Tensor) -> Tensor:
-    """Noise under which `winner` wins: its score is a Gumbel's mean, and the others' are truncated below it."""
+    """Noise under which `winner` wins: its score is a Gumbel's mean, and the others' lie below it."""
     scores = -torch.logaddexp(torch.zeros_like(log_chance), -log_chance).scatter(1, winner, 0)
     return scores + np.euler_gamma - log_chance

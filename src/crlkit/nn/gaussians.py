@@ -15,7 +15,7 @@ class Gaussian(NamedTuple):
 
     @classmethod
     def from_output(cls, output: Tensor, log_variance_offset: float = -4.0) -> Self:
-        """Split a network's output in two. Starting narrow lets a decoder read the codes from the first step."""
+        """Split a network's output in two. Starting narrow lets a decoder read the codes at once."""
         mean, log_variance = output.chunk(2, dim=-1)
         return cls(mean, (log_variance + log_variance_offset).clamp(-16, 8))
 

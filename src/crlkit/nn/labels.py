@@ -49,7 +49,8 @@ class LabelCodec(nn.Module):
             values = labels[known[:, index], index].double()
             if not len(values):
                 raise CrlkitError(
-                    f"No training row has a label for {variable.name}. Label some, or leave it out with --variables."
+                    f"No training row has a label for {variable.name}. "
+                    "Label some, or leave it out with --variables."
                 )
             self.mean[index] = values.mean()
             self.deviation[index] = values.std(correction=0) if values.max() > values.min() else 1

@@ -2,7 +2,7 @@
 
 When an effect is a function of its causes, a decoder can draw it from either, and one that uses the causes
 ignores interventions on the effect. So each patch gets a set of variables none of which is a function of the
-others, and which still determines them all. Such a set hides nothing, and it leaves one way to draw the patch.
+others, and which still determines them all. Such a set hides nothing, and leaves one way to draw the patch.
 """
 
 import math
@@ -117,7 +117,7 @@ def _local_linear_fit(inputs: Tensor, values: Tensor, neighbours: int) -> Tensor
 
 
 def _noise_influence(graph: Graph, determined: set[str]) -> dict[str, np.ndarray]:
-    """Each variable's slope in every noise, for generic mechanisms. Dependent rows mean dependent variables."""
+    """Each variable's slope in every noise, for generic mechanisms. Dependent rows are tied variables."""
     rng, influence = np.random.default_rng(0), {}
     for name, own in zip(graph.order, np.eye(len(graph.order)), strict=True):
         influence[name] = own * (name not in determined)

@@ -106,7 +106,7 @@ class Trainer:
             yield {name: term.detach() for name, term in terms.items()}
 
     def _share(self, tensors: list[Tensor]) -> None:
-        """Average over the devices in one message. Unlike DDP's hooks, this suits losses with inner gradients."""
+        """Average over the devices in one message. Unlike DDP, this suits losses with inner gradients."""
         averaged = torch.cat([tensor.reshape(-1) for tensor in tensors])
         averaged = self.fabric.strategy.all_reduce(averaged, reduce_op="mean")
         for tensor, part in zip(tensors, averaged.split([tensor.numel() for tensor in tensors]), strict=True):
