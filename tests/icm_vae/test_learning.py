@@ -96,7 +96,8 @@ def test_presets_take_steps(preset):
         "icm-vae", "pendulum", size=16, samples=60, preset=preset, steps=3, batch_size=8, report=False
     )
     assert run.code_names[:5] == ["angle.0", "angle.1", "angle.2", "angle.3", "light.0"]
-    assert run.history["validation/total"].iloc[-1] < run.history["validation/total"].iloc[0]
+    errors = run.history["validation/reconstruction"]
+    assert errors.iloc[-1] < errors.iloc[0]
     assert run.counterfactual(np.zeros((2, 16, 16, 3), np.uint8), {"angle": 5}).shape == (2, 16, 16, 3)
 
 
@@ -134,8 +135,8 @@ def test_the_sampled_patch_error_is_unbiased():
     pictures, codes = torch.rand(4, 3, 80, 96) * torch.linspace(0, 1, 96), torch.randn(4, 2)
     decoder = build_decoder((3, 80, 96), 2, 16).requires_grad_(False)
     decoder.fit_observations(pictures.mean(0), pictures.var(0))
-    exact = (decoder.eval()(codes) - pictures).square().sum() / 4
-    assert decoder.error(codes, pictures) == pytest.approx(exact, rel=1e-4)
+    exact = (decoder.eval()(codes) - pictures).square().sum().item() / 4
+    assert decoder.error(codes, pictures).item() == pytest.approx(exact, rel=1e-4)
     assert np.mean([decoder.train().error(codes, pictures) for _ in range(200)]) == pytest.approx(
         exact, rel=0.02
     )
