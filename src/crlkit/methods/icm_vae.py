@@ -19,6 +19,7 @@ from torch.nn import functional
 
 from crlkit.core.errors import CrlkitError
 from crlkit.methods.base import Batch, Method, MethodSettings, Task, TrainingRows, redefault
+from crlkit.methods.variational import minimise
 from crlkit.nn import published
 from crlkit.nn.decoders import Decoder, PatchDecoder, build_decoder
 from crlkit.nn.encoders import build_encoder
@@ -28,6 +29,7 @@ from crlkit.nn.labels import LabelCodec
 from crlkit.nn.parts import choose_parts
 
 SURVEY_ROWS = 2048
+REFIT_BATCH = 256
 WRONG_LABEL_DISTANCE = 0.3
 """Beyond this many standard deviations, a label pulls less and less: the prior has Student-t tails."""
 STYLE_RAMP = (0.25, 0.7)
@@ -201,8 +203,20 @@ class IcmVae(Method):
         return bool(((style - style.mean(0)).square().mean(0) > 0.1).any())
 
     def finish(self, training: TrainingRows) -> None:
+        """Refit the flow now that the codes stand still, and keep some noise to sample from."""
         codes = torch.cat([self.encode(batch.observations) for batch in training.batches(64, SURVEY_ROWS)])
-        noise = torch.cat([self.flow.inverse(codes[:, : self.causal])[0], codes[:, self.causal :]], 1)
+        causal, style = codes.tensor_split([self.causal], 1)
+
+        def surprise(_: float) -> Tensor:
+            rows = torch.randint(len(causal), (REFIT_BATCH,), device=causal.device)
+            return -self.flow.log_density(causal[rows]).sum(1).mean()
+
+        if self.settings.objective == "default":
+            # Few rows get few steps, lest the mechanisms learn them by heart.
+            minimise(
+                surprise, self.flow.parameters(), min(len(codes) // 4, self.settings.steps or len(codes))
+            )
+        noise = torch.cat([self.flow.inverse(causal)[0], style], 1)
         self.noise_bank.copy_(noise[torch.arange(SURVEY_ROWS) % len(noise)])
 
     def encode(self, observations: Tensor) -> Tensor:
