@@ -47,7 +47,7 @@ class IcmVaeSettings(MethodSettings):
     style_dim: int = Field(4, ge=0, le=512)
     """Free codes for what the labels do not describe."""
     style_cost: float = Field(4.0, ge=0)
-    """The weight of the style codes' KL term. Above 1, a labelled code is the cheaper way to say a thing."""
+    """The style codes' KL weight, times `variable_dim`. Above 1, a labelled variable is the cheaper code."""
     beta: float = Field(1.0, ge=0)
     """The final weight of everything but reconstruction."""
     anneal: float = Field(0.1, ge=0, le=1)
@@ -161,7 +161,8 @@ class IcmVae(Method):
         beta = settings.beta * _ramp(progress, 0, settings.anneal)
         terms = {name: beta * term for name, term in terms.items()}
         # Style codes join late, to get only what the labelled codes leave. At full cost they would not start.
-        terms["style"] = settings.style_cost * _ramp(progress, *STYLE_RAMP) * posterior.divergence()[:, style]
+        cost = settings.style_cost * settings.variable_dim * _ramp(progress, *STYLE_RAMP)
+        terms["style"] = cost * posterior.divergence()[:, style]
         shown = torch.cat([codes, drawn[:, style] * (progress >= STYLE_RAMP[0])], 1)
         reconstruction = self.decoder.error(shown, batch.observations)
         return {"reconstruction": reconstruction} | {
