@@ -11,7 +11,6 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from crlkit.core.graph import Edge
 from crlkit.core.variables import Variable
 from crlkit.scm.model import SCM, Array, Intervention, Mechanism, Noise, Values, cause
 
@@ -46,8 +45,7 @@ class TemporalSCM(SCM):
 
     @cached_property
     def lag(self) -> int:
-        edges = (Edge.between(parent, name) for name, m in self.mechanisms.items() for parent in m.parents)
-        return max((edge.lag for edge in edges), default=0)
+        return max((edge.lag for edge in self._full_graph.edges), default=0)
 
     def evaluate(
         self,
