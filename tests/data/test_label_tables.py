@@ -169,3 +169,17 @@ def test_a_named_column_is_a_variable_whatever_its_name(folder):
     data = load_data(folder(view=ROWS % 4), variables="view,level")
     assert "view" not in data.table
     assert data.factors[:, 0].tolist() == (ROWS % 4).tolist()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+@pytest.mark.parametrize("error", ["#DIV/0!", "#VALUE!", "#REF!", "#N/A"])
+def test_a_spreadsheet_error_is_the_same_in_every_file(error, suffix, folder):
+    table = pd.read_csv((root := folder()) / "labels.csv").replace({"level": {35: error}})
+    (root / "labels.csv").unlink()
+    (table.to_csv if suffix == "csv" else table.to_excel)(root / f"labels.{suffix}", index=False)
+    if error == "#N/A":
+        assert np.argwhere(np.isnan(load_data(root).factors)).tolist() == [[7, 0]]
+    else:
+        with pytest.raises(CrlkitError, match=f"row 9, column 'level' holds '{error}'"):
+            load_data(root)

@@ -84,23 +84,36 @@ def _unescape(text: str) -> str:
 
 def _sheet_text(file: Path, name: str | None) -> str:
     """One sheet as text, so that workbooks and text files share every rule."""
-    from python_calamine import CalamineError
+    from python_calamine import CalamineError, CellError, SheetTypeEnum, load_workbook
 
     try:
-        sheets = pd.read_excel(file, None, header=None, dtype=object, na_filter=False, engine="calamine")
+        with load_workbook(file) as book:
+            titles = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+            sheets = {title: book.get_sheet_by_name(title, load_merged_cells=False) for title in titles}
     except CalamineError as error:
         raise ValueError(error) from None
     if name is None:
         # Notes and cover pages are far smaller than the data.
-        largest = max(sheet.size for sheet in sheets.values())
-        name, *others = (key for key, sheet in sheets.items() if 4 * sheet.size >= largest)
+        sizes = {title: sheet.height * sheet.width for title, sheet in sheets.items()}
+        largest = max(sizes.values())
+        name, *others = (title for title, size in sizes.items() if 4 * size >= largest)
         if others and largest:
             raise CrlkitError(
                 f"{file} has several tables ({', '.join([name, *others])}). Name one, as in {file}:{name}"
             )
     if name not in sheets:
         raise unknown_name(f"sheet of {file}", name, sheets)
-    return str(sheets[name].to_csv(sep="\t", header=False, index=False, lineterminator="\n"))
+
+    def shown(cell: object) -> object:
+        if isinstance(cell, CellError):
+            return cell.value
+        return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
+
+    rows = sheets[name].to_python(skip_empty_area=False, preserve_errors=True)
+    csv.writer(text := io.StringIO(), delimiter="\t", lineterminator="\n").writerows(
+        map(shown, row) for row in rows
+    )
+    return text.getvalue()
 
 
 def _parse(stream: TextIO, file: Path) -> pd.DataFrame:
