@@ -1,7 +1,7 @@
 """Decode videos with PyAV, one frame at a time, so that memory does not grow with a clip's length."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from crlkit.core.errors import CrlkitError
 from crlkit.data.chunks import Chunk
+from crlkit.data.containers import is_truncated
 from crlkit.data.decoding import Observations
 from crlkit.data.images import MAX_PIXELS, Shape, fitting_size, padded, stored_shape
 from crlkit.data.options import DataOptions
@@ -31,7 +32,11 @@ def kept_frames(count: int, options: DataOptions) -> NDArray[np.int64]:
 def frame_count(video: Video, name: str) -> int:
     """Counted without decoding. The number in a header is often absent or wrong."""
     with _opened(video, name) as (container, stream):
-        return sum(1 for packet in container.demux(stream) if packet.size and not packet.is_discard)
+        count = sum(1 for packet in container.demux(stream) if packet.size and not packet.is_discard)
+    _check_whole(video, name)
+    if not count:
+        raise CrlkitError(f"{name} has no frames. Replace the video.")
+    return count
 
 
 def frame_shape(video: Video, name: str, options: DataOptions) -> Shape:
@@ -42,27 +47,41 @@ def frame_shape(video: Video, name: str, options: DataOptions) -> Shape:
     raise CrlkitError(f"{name} has no frames. Replace the video.")
 
 
-def video_chunk(video: Video, name: str, rows: pd.DataFrame, shape: Shape, alone: bool = False) -> Chunk:
-    """`rows` are a video's rows of the table: `_frame` is their frame, `_frames` how many have labels."""
-    rows = rows.sort_values("_frame")
-    wanted, labelled = rows["_frame"].tolist(), int(rows["_frames"].iloc[0])
-    return Chunk(rows.index.to_numpy(), partial(_frames, video, name, wanted, labelled, shape, alone))
+def video_chunks(
+    table: pd.DataFrame, by: list[str], videos: Iterable[tuple[Video, str]], shape: Shape
+) -> Iterator[Chunk]:
+    """The columns `by` tell the videos apart, and `videos` gives each with its name, in their sorted order.
+
+    `_frame` is a row's frame, and `_frames` how many of its video's have labels.
+    """
+    index, frames, counts = table.index.to_numpy(), table["_frame"].to_numpy(), table["_frames"].to_numpy()
+    groups = table.groupby(by).indices
+    for key, (video, name) in zip(sorted(groups), videos, strict=True):
+        rows = groups[key][frames[groups[key]].argsort()]
+        wanted, labelled = frames[rows].tolist(), int(counts[rows[0]])
+        yield Chunk(index[rows], partial(_frames, video, name, wanted, labelled, shape, len(groups) == 1))
 
 
 def video_observations(folder: Path, table: pd.DataFrame, options: DataOptions) -> Observations:
     """The frames of a table whose `file` names videos."""
     first = folder / table["file"].iloc[0]
     shape = frame_shape(first, str(first), options)
-    videos = table[["file", "_frame", "_frames"]].groupby("file", sort=False)
-    chunks = (
-        video_chunk(folder / str(file), str(folder / str(file)), rows, shape, len(videos) == 1)
-        for file, rows in videos
-    )
-    return Observations(shape, chunks)
+    paths = (folder / file for file in sorted(table["file"].unique()))
+    return Observations(shape, video_chunks(table, ["file"], ((path, str(path)) for path in paths), shape))
 
 
-def check_frames(name: str, frames: int, labelled: int) -> None:
+def _check_whole(video: Video, name: str) -> None:
+    with io.BytesIO(video) if isinstance(video, bytes) else video.open("rb") as file:
+        if is_truncated(file):
+            raise CrlkitError(
+                f"{name} is truncated: it is shorter than it declares. Copy or download it again; or, to use "
+                "the frames that are left, save them anew (ffmpeg -i OLD -c copy NEW)."
+            )
+
+
+def _check_frames(video: Video, name: str, frames: int, labelled: int) -> None:
     if frames != labelled:
+        _check_whole(video, name)
         raise CrlkitError(
             f"{name} has {frames:,} frames, but labels for {labelled:,}. Give one row for each frame; "
             "a cell whose value is unknown may be empty."
@@ -76,7 +95,7 @@ def _frames(
 
     reformatter, numbers, count = VideoReformatter(), set(wanted), 0
     if stops_early := labelled - wanted[-1] > 2:
-        check_frames(name, frame_count(video, name), labelled)
+        _check_frames(video, name, frame_count(video, name), labelled)
     with _opened(video, name) as (container, stream):
         # Videos are decoded side by side, unless there is only one.
         stream.thread_type, stream.thread_count = "AUTO", 0 if alone else 1
@@ -94,7 +113,7 @@ def _frames(
                 yield padded(np.rot90(pixels, turns) if turns else pixels, shape)
             if stops_early and count > wanted[-1]:
                 return
-    check_frames(name, count, labelled)
+    _check_frames(video, name, count, labelled)
 
 
 def _quarter_turns(frame: Any) -> int:

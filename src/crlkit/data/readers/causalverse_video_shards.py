@@ -11,12 +11,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from crlkit.core.errors import CrlkitError
-from crlkit.data.chunks import Chunk
 from crlkit.data.decoding import Observations
 from crlkit.data.readers.base import Listing
 from crlkit.data.readers.causalverse import chosen_episodes, episode_truth, video_listing
 from crlkit.data.readers.shards import ShardReader, parse_metavalue
-from crlkit.data.video import frame_shape, video_chunk
+from crlkit.data.video import frame_shape, video_chunks
 
 REMEDY = "Unpack the data into CausalVerse's folders, or into videos with a table of labels."
 
@@ -45,21 +44,19 @@ class CausalverseVideoShards(ShardReader):
         return replace(video_listing(episodes(chosen), self.options), notes=(note,))
 
     def observations(self, table: pd.DataFrame) -> Observations:
-        episodes = table[["_row", "view", "_frame", "_frames"]].groupby("_row")
         wanted = np.unique(table["_row"])
         place, videos = next(self._videos(wanted[:1]))
-        shape, cameras = frame_shape(videos[0], f"video 0 in {place}", self.options), len(videos)
+        shape, cameras = frame_shape(videos[0], f"video 0 in {place}", self.options), table["view"].nunique()
 
-        def chunks() -> Iterator[Chunk]:
-            for (_, rows), (place, videos) in zip(episodes, self._videos(wanted), strict=True):
+        def named() -> Iterator[tuple[bytes, str]]:
+            for place, videos in self._videos(wanted):
                 if len(videos) != cameras:
                     raise CrlkitError(
                         f"There are {len(videos)} videos in {place}, but {cameras} in others. {REMEDY}"
                     )
-                for view, video in enumerate(videos):
-                    yield video_chunk(video, f"video {view} in {place}", rows[rows["view"] == view], shape)
+                yield from ((video, f"video {view} in {place}") for view, video in enumerate(videos))
 
-        return Observations(shape, chunks())
+        return Observations(shape, video_chunks(table, ["_row", "view"], named(), shape))
 
     def _videos(self, wanted: NDArray[np.int64]) -> Iterator[tuple[str, list[bytes]]]:
         for path, row, record in self.records(["videos"], wanted):
