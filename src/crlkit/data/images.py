@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps
 
 from crlkit.core.errors import CrlkitError
+from crlkit.data.plain_png import SMALL_FILE_BYTES, plain_png
 
 Picture = str | os.PathLike[str] | bytes | Image.Image
 Named = tuple[Picture, str]
@@ -24,10 +25,11 @@ FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP")
 DEFAULT_SIDE = 128
 MAX_PIXELS = 80_000_000
 MAX_FILES = 2_000_000
-SMALL_FILE_BYTES = 2**17
 RUN_FILES = ("run.json", "model.safetensors")
 """A run that was saved beside its data is not data."""
 CAMERA_BITS = (8, 10, 12, 14, 16)
+DARKEST_PEAK = 32
+"""Floats that stay below this are not on a scale of 255. Noise or resampling has carried them past 1."""
 
 
 def find_files(folder: str | Path) -> list[str]:
@@ -66,13 +68,16 @@ def read_image(
     `white` is the value that becomes 255 in a 16-bit or floating-point picture: pass the dataset's
     `description.options.get("white")`. `name` stands for the picture in an error.
     """
-    with opened(picture, name) as image:
-        if shape and image is not picture:
-            image.draft(None, (2 * max(shape[:2]),) * 2)  # JPEG can skip detail while it decodes.
-        image.load()
-        if _orientation(image) > 1:
-            image = ImageOps.exif_transpose(image)
-        image = _as_bytes(image, white)
+    if isinstance(picture, str) and picture.endswith(".png") and (image := plain_png(picture)):
+        image = _as_bytes(image, white) if image.mode == "RGBA" else image
+    else:
+        with opened(picture, name) as image:
+            if shape and image is not picture:
+                image.draft(None, (2 * max(shape[:2]),) * 2)  # JPEG can skip detail while it decodes.
+            image.load()
+            if _orientation(image) > 1:
+                image = ImageOps.exif_transpose(image)
+            image = _as_bytes(image, white)
     return fitted(image, shape or (image.height, image.width, len(image.mode)))
 
 
@@ -85,7 +90,7 @@ def decode(
 def fitted(image: Image.Image, shape: Shape) -> NDArray[np.uint8]:
     """An 8-bit grey or RGB picture in the given shape."""
     if (image.height, image.width, len(image.mode)) == shape:
-        return np.asarray(image).reshape(shape)
+        return np.ndarray(shape, np.uint8, image.tobytes())
     size, channels = fitting_size(*image.size, shape), shape[2]
     if image.size != size:
         image = image.resize(size, Image.Resampling.BICUBIC, reducing_gap=3)
@@ -145,6 +150,8 @@ def is_deep(mode: str) -> bool:
 
 def white_level(peak: float, integers: bool) -> float:
     """One scale for a whole data set. A 12-bit camera fills a sixteenth of a 16-bit file's range."""
+    if not integers and 1 < peak < DARKEST_PEAK:
+        return peak
     levels: Sequence[int] = [2**bits - 1 for bits in CAMERA_BITS] if integers else (1, 255)
     return float(next((level for level in levels if peak <= level), peak))
 
