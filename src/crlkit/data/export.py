@@ -9,10 +9,21 @@ from PIL import Image
 from crlkit.core.errors import CrlkitError
 from crlkit.core.files import locked, replacing, visible_entries, write_text
 from crlkit.core.progress import progress
-from crlkit.data.dataset import Dataset
+from crlkit.data.dataset import Dataset, Description
+from crlkit.data.store import read_description, write_description
 
 MARKER = ".exported-from"
 """Holds the fingerprint of the data that a folder's pictures show."""
+
+
+def description_path(table: str | Path) -> Path:
+    """Where an export keeps what its table of numbers cannot say: kinds, categories, units and the graph."""
+    return Path(table).with_suffix(".crlkit.json")
+
+
+def exported_description(table: str | Path) -> Description | None:
+    path = description_path(table)
+    return read_description(path) if path.is_file() else None
 
 
 def check_export(root: Path, name: str, shape: tuple[int, ...], force: bool) -> None:
@@ -46,6 +57,8 @@ def export_pictures(data: Dataset, root: Path, name: str) -> None:
         with joblib.parallel_config("threading", n_jobs=-1):
             for _ in joblib.Parallel(return_as="generator")(map(joblib.delayed(save), range(len(data)))):
                 advance()
+        description = Description(data.variables, data.graph, seed=data.description.seed)
+        write_description(description_path(table_path), description)
         with replacing(table_path) as temporary:
             _labels(data).assign(render_path=paths).to_csv(temporary, index=False)
 

@@ -23,7 +23,7 @@ from crlkit.data.store import Plan, build_store, description_from_json, descript
 from crlkit.scenes.base import SCENES
 
 ROW_OPTIONS = frozenset({"samples", "stride", "length", "subset"})
-CONVERSION = 1
+CONVERSION = 2
 """Raise it when the same files come to give other observations, so that old caches are made again."""
 
 
@@ -100,12 +100,18 @@ def _listed(reader: Reader, location: str, stamp: str) -> tuple[Description, pd.
     listing = reader.read()
     table = _completed(listing.table, location)
     # Split first, so that a row is on the same side whatever --samples is.
-    table = sampled(with_splits(thinned(table, options)), options.samples).reset_index(drop=True)
+    table = with_splits(thinned(table, options), listing.seed)
+    table = sampled(table, options.samples).reset_index(drop=True)
     check_row_count(len(table), location)
     description = Description(
-        listing.variables, listing.graph, location, fingerprint=key, design=_design(table)
+        listing.variables,
+        listing.graph,
+        location,
+        fingerprint=key,
+        design=_design(table),
+        scene=listing.scene,
+        notes=listing.notes,
     )
-    description = replace(description, scene=listing.scene, notes=listing.notes)
     table.attrs = description_to_json(description)
     with replacing(path) as temporary:
         table.to_parquet(temporary)

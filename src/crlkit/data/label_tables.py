@@ -10,6 +10,7 @@ from crlkit.core.cells import place
 from crlkit.core.columns import REMARKS, SIMULATED, check_spellings, is_text, label, to_numbers, to_variables
 from crlkit.core.errors import CrlkitError, unknown_name
 from crlkit.core.variables import Variable
+from crlkit.data.dataset import Description
 from crlkit.data.labelling import check_variable_count, placeholder_names
 from crlkit.data.options import DataOptions
 from crlkit.data.readers.base import Listing, factor_columns
@@ -79,6 +80,29 @@ def listing_of(labels: pd.DataFrame, options: DataOptions, known: pd.DataFrame |
     if unknown := int(np.isnan(values).sum()):
         notes.append(f"{unknown:,} of {values.size:,} labels are empty, and count as unknown.")
     return Listing(table, with_frame_flags(variables, table), notes=tuple(notes))
+
+
+def exported_listing(
+    labels: pd.DataFrame, options: DataOptions, known: pd.DataFrame, exported: Description
+) -> Listing:
+    """The listing of a table that crlkit wrote, with the variables as they were. It may have been edited."""
+    originals = {variable.name: variable for variable in exported.variables}
+    # Categories are written as their positions, which must not be numbered anew.
+    declared = tuple(n for n in options.categorical if n not in originals or not originals[n].categories)
+    listing = listing_of(labels, options.model_copy(update={"categorical": declared}), known)
+
+    def restored(variable: Variable) -> Variable:
+        original, values = originals.get(variable.name), listing.table[f"factor/{variable.name}"].dropna()
+        if original is None or variable.categories:
+            return variable
+        if original.categories and not values.isin(range(len(original.categories))).all():
+            return variable
+        return replace(original, per_frame=original.per_frame and "time" in listing.table)
+
+    names = [variable.name for variable in listing.variables]
+    graph = exported.graph.restricted(names) if exported.graph and originals.keys() >= set(names) else None
+    variables = tuple(map(restored, listing.variables))
+    return replace(listing, variables=variables, graph=graph, seed=exported.seed)
 
 
 def with_frame_flags(variables: Iterable[Variable], table: pd.DataFrame) -> tuple[Variable, ...]:

@@ -14,13 +14,13 @@ import pandas as pd
 
 from crlkit.core.errors import CrlkitError
 from crlkit.core.files import locked
+from crlkit.data.chunks import Chunk
 from crlkit.data.dataset import Dataset, Description
 from crlkit.data.designs.base import Integers, take
 from crlkit.data.store import (
     DESCRIPTION,
     OBSERVATIONS,
     TABLE,
-    Chunk,
     Plan,
     build_store,
     is_store,

@@ -11,6 +11,8 @@ from typing import Any
 import joblib
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 from rich import filesize
 
 from crlkit.core.arrays import is_whole
@@ -49,13 +51,13 @@ def is_store(folder: Path) -> bool:
 
 
 def open_store(folder: Path) -> Dataset:
-    content = read_json(folder / DESCRIPTION, FORMAT)
+    description = read_description(folder / DESCRIPTION)
     try:
-        table = pd.read_parquet(folder / TABLE)
+        table = _read_rows(folder / TABLE)
         store = np.load(folder / OBSERVATIONS, mmap_mode="r")
         if len(store) != len(table):
             raise ValueError(f"{len(table)} rows but {len(store)} observations")
-        return Dataset(description_from_json(content), table, store, folder)
+        return Dataset(description, table, store, folder)
     except (OSError, ValueError, EOFError, KeyError, TypeError) as error:
         raise CrlkitError(
             f"The dataset {folder} is damaged ({error}). Delete it and make it again."
@@ -69,6 +71,31 @@ def finished_store(folder: Path, fingerprint: str) -> Dataset | None:
     except CrlkitError:
         (folder / DESCRIPTION).unlink(missing_ok=True)  # A damaged cache entry is simply made again.
         return None
+
+
+def _read_rows(path: Path) -> pd.DataFrame:
+    # Each of Arrow's threads would keep a heap of its own, which together outweigh the table.
+    with pq.ParquetFile(path, pre_buffer=False) as file:
+        return file.read(use_threads=False).to_pandas(use_threads=False)
+
+
+def _write_rows(path: Path, table: pd.DataFrame) -> None:
+    # Dictionaries of values that never repeat take several times the table's memory.
+    with replacing(path) as temporary:
+        rows = pa.Table.from_pandas(table, preserve_index=False, nthreads=1)
+        pq.write_table(rows, temporary, use_dictionary=False)
+
+
+def read_description(path: Path) -> Description:
+    content = read_json(path, FORMAT)
+    try:
+        return description_from_json(content)
+    except (ValueError, KeyError, TypeError) as error:
+        raise CrlkitError(f"{path} is damaged ({error}). Restore it, or make the folder again.") from None
+
+
+def write_description(path: Path, description: Description) -> None:
+    write_json(path, {"format": FORMAT} | description_to_json(description))
 
 
 def description_to_json(description: Description) -> dict[str, Any]:
@@ -97,9 +124,8 @@ def build_store(
                 raise CrlkitError(f"{folder} holds other content. Use another --out, or add --force.")
             _start(folder, plan)
         description = replace(plan.description, checksum=_fill(folder, plan, title, workers))
-        with replacing(folder / TABLE) as temporary:
-            plan.table.to_parquet(temporary, index=False)
-        write_json(folder / DESCRIPTION, {"format": FORMAT} | description_to_json(description))
+        _write_rows(folder / TABLE, plan.table)
+        write_description(folder / DESCRIPTION, description)
         for name in (UNFINISHED, DONE_ROWS):
             (folder / name).unlink()
     return open_store(folder)

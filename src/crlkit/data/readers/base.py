@@ -49,7 +49,13 @@ class Source:
         return find_files(self.path) if self.path.is_dir() else [self.path.name]
 
     def ending(self, *suffixes: str) -> list[str]:
+        if not any(suffix.rpartition(".")[2] in self._suffixes for suffix in suffixes):
+            return []
         return [file for file in self.files if file.lower().endswith(suffixes)]
+
+    @cached_property
+    def _suffixes(self) -> set[str]:
+        return {file.rpartition(".")[2].lower() for file in self.files}
 
     @cached_property
     def pictures(self) -> list[str]:
@@ -69,6 +75,8 @@ class Listing:
     graph: Graph | None = None
     notes: tuple[str, ...] = ()
     scene: dict[str, Any] | None = None
+    seed: int = 0
+    """Of the splits that are drawn."""
 
 
 class Reader(ABC):
@@ -108,7 +116,7 @@ class Reader(ABC):
         """The observations of the listed rows that were kept. By default `file` names a picture."""
         files, folder = table["file"].tolist(), self.source.folder
         places = table["_place"].tolist() if "_place" in table else [""] * len(files)
-        paths = [os.path.join(folder, file) for file in files]  # noqa: PTH118 (pathlib is ten times slower)
+        paths = paths_in(folder, files)
         named = [
             (path, f"{path} ({place})" if place else path) for path, place in zip(paths, places, strict=True)
         ]
@@ -148,12 +156,19 @@ def table_key(table: pd.DataFrame) -> str:
     return hashlib.sha256(repr(list(table)).encode() + rows.tobytes()).hexdigest()[:16]
 
 
+def paths_in(folder: Path, files: Iterable[str]) -> list[str]:
+    """As text, since `folder / file` takes as long as decoding a tenth of a small picture."""
+    prefix = f"{folder}{os.sep}"
+    return [file if os.path.isabs(file) else prefix + file for file in files]  # noqa: PTH117
+
+
 def stamp_files(folder: Path, files: Iterable[str]) -> str:
     """A key of the files' names, sizes and times. The change time also betrays an edit that kept its date."""
     stamp = hashlib.sha256()
-    for file in files:
+    files = list(files)
+    for file, path in zip(files, paths_in(folder, files), strict=True):
         try:
-            status = os.stat(os.path.join(folder, file))  # noqa: PTH116, PTH118
+            status = os.stat(path)  # noqa: PTH116
             stamp.update(f"{file!r} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}".encode())
         except OSError:
             stamp.update(f"{file!r} missing".encode())

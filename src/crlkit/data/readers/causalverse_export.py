@@ -1,6 +1,5 @@
 """The folders that CausalVerse's exporter writes: `SPRING/SPRING.csv` beside `SPRING/*.png`."""
 
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -18,7 +17,7 @@ class CausalverseExport(LabelTable):
     name = "causalverse-export"
     title = "a folder in CausalVerse's export layout"
     generality = 1
-    uses = frozenset({"subset"})
+    uses = LabelTable.uses - {"labels"} | {"subset"}
 
     @cached_property
     def _splits(self) -> dict[str, Path]:
@@ -39,6 +38,5 @@ class CausalverseExport(LabelTable):
         folders = {file.rpartition("/")[0] for file in self.rows["file"]}
         return [file for file in super().unlisted() if file.rpartition("/")[0] in folders]
 
-    def read(self) -> Listing:
-        listing = image_listing(self.labels, self.rows)
-        return replace(listing, notes=listing.notes + self.unlisted_note())
+    def listing(self) -> Listing:
+        return image_listing(self.labels, self.rows)

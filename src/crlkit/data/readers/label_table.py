@@ -15,9 +15,10 @@ from crlkit.core.cells import place
 from crlkit.core.columns import label
 from crlkit.core.errors import CrlkitError
 from crlkit.core.tables import TABLE_SUFFIXES, read_table
-from crlkit.data.images import SUFFIXES, find_files
-from crlkit.data.label_tables import LABEL_OPTIONS, listing_of
-from crlkit.data.readers.base import Listing, Reader
+from crlkit.data.export import description_path, exported_description
+from crlkit.data.images import SUFFIXES
+from crlkit.data.label_tables import LABEL_OPTIONS, exported_listing, listing_of
+from crlkit.data.readers.base import Listing, Reader, Source
 from crlkit.data.splits import SPLIT_NAMES, splits_of_folders
 
 FILE_COLUMNS = ("file", "filename", "file_name", "image", "image_file", "video", "path", "render_path")
@@ -37,20 +38,27 @@ class LabelTable(Reader):
         return bool(self.tables)
 
     def inputs(self) -> list[str]:
-        return [*self.rows["file"].unique(), *self.unlisted()]
+        return [*self.rows["file"].unique().tolist(), *self.unlisted()]
 
     def label_inputs(self) -> list[str]:
-        return [table.attrs["source"] for table, _ in self.tables]
+        tables = [table.attrs["source"] for table, _ in self.tables]
+        return [*tables, str(description_path(tables[0]))]
 
     def read(self) -> Listing:
-        listing = listing_of(self.labels, self.options, self.rows)
+        if exported := exported_description(self.tables[0][0].attrs["source"]):
+            listing = exported_listing(self.labels, self.options, self.rows, exported)
+        else:
+            listing = self.listing()
         repeated = self.rows[self.rows["file"].duplicated(keep=False)]
         for file, places in repeated.groupby("file")["_place"]:
             raise CrlkitError(f"{file} is named twice: {places.iloc[0]} and {places.iloc[1]}. Keep one row.")
         return replace(listing, notes=listing.notes + self.unlisted_note())
 
+    def listing(self) -> Listing:
+        return listing_of(self.labels, self.options, self.rows)
+
     def unlisted(self) -> list[str]:
-        return sorted(set(self.media) - set(self.rows["file"]))
+        return sorted(set(self.media) - set(self.rows["file"].unique().tolist()))
 
     def unlisted_note(self) -> tuple[str, ...]:
         unlisted = self.unlisted()
@@ -61,8 +69,7 @@ class LabelTable(Reader):
     @cached_property
     def media(self) -> list[str]:
         is_table = self.source.path.is_file() and self.source.ending(*TABLE_SUFFIXES)
-        files = find_files(self.source.folder) if is_table else self.source.files
-        return [file for file in files if file.lower().endswith(self.suffixes)]
+        return (Source(str(self.source.folder)) if is_table else self.source).ending(*self.suffixes)
 
     @cached_property
     def tables(self) -> list[tuple[pd.DataFrame, str]]:
@@ -130,7 +137,9 @@ class LabelTable(Reader):
         if any(name.lower() == "split" for name in self.tables[0][0]):
             return rows
         # Folders above the data, as in /home/test/pictures, say nothing about splits.
-        splits = splits_of_folders("" if file.startswith(("/", "..")) else file for file in rows["file"])
+        splits = splits_of_folders(
+            "" if file.startswith(("/", "..")) else file for file in rows["file"].tolist()
+        )
         return rows.assign(split=splits) if splits else rows
 
     @cached_property

@@ -14,6 +14,7 @@ from crlkit.core.tables import read_table
 from crlkit.data.arrays import Stack, array_keys, array_observations, read_array
 from crlkit.data.decoding import Observations
 from crlkit.data.label_tables import LABEL_OPTIONS, listing_of
+from crlkit.data.labelling import placeholder_names
 from crlkit.data.readers.base import Listing, Reader, check_row_count
 from crlkit.data.splits import SPLIT_NAMES
 
@@ -94,7 +95,7 @@ def factor_frame(factors: Any, name: str, names: list[str] | None = None) -> pd.
         raise CrlkitError(
             f"{name} has shape {factors.shape}. It must be (rows, {len(names or ()) or 'variables'})."
         )
-    return pd.DataFrame(factors, columns=names or [f"factor_{index}" for index in range(factors.shape[1])])
+    return pd.DataFrame(factors, columns=names or placeholder_names(factors.shape[1]))
 
 
 def _keys(path: Path) -> dict[str, str]:
@@ -126,7 +127,7 @@ def _labels(path: Path, observations: Stack) -> pd.DataFrame:
         (read_array(path, keys.pop(key)).astype(str).tolist() for key in NAME_KEYS if key in keys), None
     )
     keys.pop("graph", None)
-    matrix = next((key for key in FACTOR_KEYS if key in keys and key not in "zy"), None)
+    matrix = next((key for key in FACTOR_KEYS if key in keys and key not in ("z", "y")), None)
     if matrix is None:
         matrices = [key for key in keys if len(Stack.in_file(path, keys[key]).shape) == 2]
         matrix = next((key for key in matrices if key in FACTOR_KEYS or len(matrices) == 1), None)
