@@ -20,7 +20,7 @@ from crlkit.data.designs.base import DESIGNS, Design, Draw
 from crlkit.data.export import check_export, export_pictures
 from crlkit.data.rendering import Trial, render_into
 from crlkit.data.splits import with_splits
-from crlkit.data.store import finished_store
+from crlkit.data.store import finished_store, lean_tables
 from crlkit.scenes.base import SCENES, Scene
 from crlkit.scm.model import SCM, Values, with_values
 
@@ -154,6 +154,7 @@ def _sample(
     return draw, values
 
 
+@lean_tables()
 def _table(scm: SCM, draw: Draw, values: Values, seed: int) -> pd.DataFrame:
     factors = {f"factor/{variable.name}": values[variable.name] for variable in scm.variables}
     files = {"file": np.arange(len(draw.view)).astype(str)}

@@ -3,7 +3,8 @@
 import hashlib
 import math
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -73,17 +74,30 @@ def finished_store(folder: Path, fingerprint: str) -> Dataset | None:
         return None
 
 
+@contextmanager
+def lean_tables() -> Iterator[None]:
+    """Arrow's own allocator keeps what is freed, which comes to several times the size of a table."""
+    before = pa.default_memory_pool()
+    pa.set_memory_pool(pa.system_memory_pool())
+    try:
+        yield
+    finally:
+        pa.set_memory_pool(before)
+
+
+@lean_tables()
 def _read_rows(path: Path) -> pd.DataFrame:
     # Each of Arrow's threads would keep a heap of its own, which together outweigh the table.
     with pq.ParquetFile(path, pre_buffer=False) as file:
         return file.read(use_threads=False).to_pandas(use_threads=False)
 
 
+@lean_tables()
 def _write_rows(path: Path, table: pd.DataFrame) -> None:
     # Dictionaries of values that never repeat take several times the table's memory.
     with replacing(path) as temporary:
         rows = pa.Table.from_pandas(table, preserve_index=False, nthreads=1)
-        pq.write_table(rows, temporary, use_dictionary=False)
+        pq.write_table(rows, temporary, use_dictionary=False, data_page_size=2**15)
 
 
 def read_description(path: Path) -> Description:
