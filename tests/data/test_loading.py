@@ -289,3 +289,14 @@ def test_every_reader_is_described_and_declines_an_empty_folder(reader, tmp_path
     assert reader.title
     assert reader.uses <= DataOptions.model_fields.keys()
     assert not reader(Source(str(tmp_path)), DataOptions()).recognises()
+
+
+@pytest.mark.parametrize("graph", ["a->b->c", np.eye(3, k=1)])
+@pytest.mark.parametrize(
+    ("names", "variables", "edges"),
+    [({}, "a,b,c", "a -> b, b -> c"), ({"names": list("abc")}, "c,a", "a -> c")],
+)
+def test_the_graph_of_an_npz_outlasts_naming_and_choosing(graph, names, variables, edges, tmp_path):
+    values = np.random.default_rng(0).normal(size=(20, 3))
+    np.savez(tmp_path / "a.npz", observations=values, factors=values, graph=graph, **names)
+    assert str(load_data(tmp_path / "a.npz", variables=variables).graph) == edges

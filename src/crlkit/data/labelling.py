@@ -25,6 +25,11 @@ def placeholder_names(count: int) -> tuple[str, ...]:
     return tuple(f"factor_{index}" for index in range(count))
 
 
+def renamed_graph(graph: Graph, names: Sequence[str]) -> Graph:
+    new = dict(zip(graph.names, names, strict=True))
+    return Graph.of(names, ((new[parent], new[child], lag) for parent, child, lag in graph.edges))
+
+
 def check_variable_count(count: int) -> None:
     if count > MAX_VARIABLES:
         raise CrlkitError(
@@ -125,8 +130,9 @@ def _renamed(data: Dataset, names: Sequence[str], flag: str) -> Dataset:
     _check_distinct(names)
     columns = {f"factor/{old}": f"factor/{new}" for old, new in zip(data.names, names, strict=True)}
     variables = tuple(replace(v, name=name) for v, name in zip(data.variables, names, strict=True))
+    graph = data.graph and renamed_graph(data.graph, names)
     return _described(
-        replace(data, table=data.table.rename(columns=columns)), variables=variables, graph=None
+        replace(data, table=data.table.rename(columns=columns)), variables=variables, graph=graph
     )
 
 

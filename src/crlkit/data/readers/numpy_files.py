@@ -1,7 +1,7 @@
 """An .npz of observations and factors, a folder with one for each split, or an .npy with --labels."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from crlkit.core.tables import read_table
 from crlkit.data.arrays import Stack, array_keys, array_observations, read_array
 from crlkit.data.decoding import Observations
 from crlkit.data.label_tables import LABEL_OPTIONS, listing_of
-from crlkit.data.labelling import placeholder_names
+from crlkit.data.labelling import placeholder_names, renamed_graph
 from crlkit.data.readers.base import Listing, Reader, check_row_count
 from crlkit.data.splits import SPLIT_NAMES
 
@@ -65,12 +65,23 @@ class NumpyFiles(Reader):
             labels = pd.concat(parts, ignore_index=True)
             labels.attrs = {"source": self.source.location}
         listing = listing_of_rows(labels, known, self)
-        keys = _keys(self.paths[0])
-        if "graph" in keys and not self.options.variables:
-            return replace(
-                listing, graph=_graph(self.paths[0], keys["graph"], [v.name for v in listing.variables])
-            )
-        return listing
+        key = _keys(self.paths[0]).get("graph")
+        names = [variable.name for variable in listing.variables]
+        return replace(listing, graph=self._graph(key, names, labels)) if key else listing
+
+    def _graph(self, key: str, names: list[str], labels: pd.DataFrame) -> Graph | None:
+        """The file's graph over `names`, which --variables may have chosen or be about to replace."""
+        read, given = partial(_read_graph, self.paths[0], key), self.options.variables
+        if not given:
+            return read(names)
+        if not set(given) & set(names):
+            return renamed_graph(read(list(given)), names) if len(given) == len(names) else None
+        try:
+            every = listing_of(labels, self.options.model_copy(update={"variables": None})).variables
+        except CrlkitError:  # In a column that was not chosen.
+            return None
+        graph = read([variable.name for variable in every])
+        return graph.restricted(names) if set(names) <= set(graph.names) else None
 
     def observations(self, table: pd.DataFrame) -> Observations:
         return array_observations(
@@ -145,7 +156,7 @@ def _labels(path: Path, observations: Stack) -> pd.DataFrame:
     return labels
 
 
-def _graph(path: Path, key: str, names: list[str]) -> Graph:
+def _read_graph(path: Path, key: str, names: list[str]) -> Graph:
     graph = read_array(path, key)
     if graph.dtype.kind == "U" and graph.ndim < 2 and all("->" in edge for edge in graph.ravel()):
         return Graph.parse(", ".join(graph.ravel()), names)
