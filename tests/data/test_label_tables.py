@@ -183,3 +183,13 @@ def test_a_spreadsheet_error_is_the_same_in_every_file(error, suffix, folder):
     else:
         with pytest.raises(CrlkitError, match=f"row 9, column 'level' holds '{error}'"):
             load_data(root)
+
+
+def test_each_split_may_count_its_episodes_from_the_start(folder):
+    data = load_data(
+        folder(split=np.where(ROWS < 24, "train", "test"), episode=ROWS % 24 // 4, frame=ROWS % 4)
+    )
+    assert data.names == ("level", "dose")
+    assert data.table.groupby("instance")["time"].apply(list).tolist() == [[0, 1, 2, 3]] * 10
+    assert (data.table.groupby("instance")["split"].nunique() == 1).all()
+    assert data.row_keys["instance"].tolist() == (ROWS % 24 // 4).tolist()

@@ -168,7 +168,10 @@ def _fill_time(table: pd.DataFrame, labels: pd.DataFrame, column: str, clips: bo
         return False
     keys = table.filter(["instance", "view"]).assign(time=to_numbers(labels, column))
     if keys.duplicated().any():
-        return False
+        if not clips or "split" not in table or keys.assign(split=table["split"]).duplicated().any():
+            return False
+        # Each split counts its episodes from the start.
+        table["instance"] = keys["instance"] = table.groupby(["split", "instance"]).ngroup()
     order = (keys.groupby("instance") if clips else keys)["time"].rank(method="dense")
     if order.max() < 2:
         return False
