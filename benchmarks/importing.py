@@ -1,6 +1,6 @@
 """Import speed against bare Pillow and PyAV on all cores, the time of a second load, and peak memory.
 
-    python benchmarks/importing.py [small many photos renders shards videos memory] [--clip FILE]
+    python benchmarks/importing.py [CASE ...] [memory] [--repeats N] [--clip FILE]
 
 The bare programs only decode and resize, in the faster of a thread pool and a forked process pool. crlkit's
 time also covers reading the labels, checking the pictures and writing the store.
@@ -11,6 +11,7 @@ import io
 import json
 import multiprocessing
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -61,12 +62,13 @@ def with_labels(folder, contents, count, suffix):
     return paths
 
 
-def write_shards(folder, contents, rows, shards, group_rows=100):
+def write_shards(folder, contents, rows, shards, group_rows=100, page_rows=1024):
     """A suffix on each picture keeps Parquet from merging equal rows."""
     images = [{"bytes": contents[row % len(contents)] + bytes(row), "path": None} for row in range(rows)]
     labels = [json.dumps({"h": row}) for row in range(rows)]
     paths = [folder / f"spring-{index:05d}-of-{shards:05d}.parquet" for index in range(shards)]
-    pq.write_table(pa.table({"image": images, "metavalue": labels}), paths[0], row_group_size=group_rows)
+    table = pa.table({"image": images, "metavalue": labels})
+    pq.write_table(table, paths[0], row_group_size=group_rows, write_batch_size=page_rows)
     for path in paths[1:]:
         path.hardlink_to(paths[0])
     return [image["bytes"] for image in images] * shards
@@ -85,7 +87,8 @@ def clip(frames, side):
 
 
 def bare_picture(source):
-    image = Image.open(io.BytesIO(source) if isinstance(source, bytes) else source).convert("RGB")
+    image = Image.open(io.BytesIO(source) if isinstance(source, bytes) else source)
+    image = image if image.mode == "L" else image.convert("RGB")
     scale = min(1, 128 / max(image.size))
     size = (round(image.width * scale), round(image.height * scale))
     return np.asarray(image.resize(size, Image.Resampling.BICUBIC, reducing_gap=3)).size
@@ -99,17 +102,22 @@ def bare_video(path):
             reformatter.reformat(frame, 128, 128, "rgb24", interpolation="AREA", threads=1).to_ndarray()
 
 
-def videos(folder):
-    content = Path(arguments.clip).read_bytes() if arguments.clip else clip(180, 512)
-    paths = with_labels(folder, [content], 100, "mp4")
-    frames = pd.DataFrame({"frame": range(frame_count(content, "the clip"))})
-    pd.read_csv(folder / "labels.csv").merge(frames, "cross").to_csv(folder / "labels.csv", index=False)
-    return bare_video, paths
-
-
-def pictures(size, form, count):
+def videos(count, frames, side):
     def write(folder):
-        contents = [encoded(picture(seed, size, 1 if size[0] < 200 else 2), form) for seed in range(4)]
+        content = Path(arguments.clip).read_bytes() if arguments.clip and side == 512 else clip(frames, side)
+        paths = with_labels(folder, [content], count, "mp4")
+        rows = pd.DataFrame({"frame": range(frame_count(content, "the clip"))})
+        pd.read_csv(folder / "labels.csv").merge(rows, "cross").to_csv(folder / "labels.csv", index=False)
+        return bare_video, paths
+
+    return write
+
+
+def pictures(size, form, count, mode="RGB"):
+    def write(folder):
+        contents = [
+            encoded(picture(seed, size, 1 if size[0] < 200 else 2).convert(mode), form) for seed in range(4)
+        ]
         return bare_picture, with_labels(folder, contents, count, form.lower())
 
     return write
@@ -118,13 +126,16 @@ def pictures(size, form, count):
 CASES = {
     "small": pictures((96, 96), "PNG", 7000),
     "many": pictures((96, 96), "PNG", 50_000),
+    "grey": pictures((96, 96), "PNG", 7000, "L"),
     "photos": pictures((1600, 1200), "JPEG", 300),
     "renders": pictures((800, 600), "PNG", 400),
     "shards": lambda folder: (
         bare_picture,
         write_shards(folder, [encoded(picture(0, (800, 600)), "PNG")], 100, 4),
     ),
-    "videos": videos,
+    "videos": videos(100, 180, 512),
+    "few": videos(10, 180, 512),
+    "short": videos(300, 16, 256),
 }
 
 
@@ -173,10 +184,11 @@ def memory(home):
     noise = Image.fromarray(np.random.default_rng(0).integers(256, size=(600, 800, 3), dtype=np.uint8))
     content = encoded(noise, "PNG", compress_level=0)
     rows = 10**9 // len(content)
-    for shards, group_rows in ((1, 100), (4, 100), (1, rows)):
-        (folder := home / f"shards{shards}-{group_rows}").mkdir()
-        write_shards(folder, [content], rows, shards, group_rows)
-        print(f"memory   {shards} shards of 1 GB, {group_rows} of {rows} rows a group: {peak(folder):.2f} GB")
+    for shards, group, page in ((1, 100, 100), (4, 100, 100), (1, rows, 100), (1, rows, rows)):
+        (folder := home / f"shards{shards}-{group}-{page}").mkdir()
+        write_shards(folder, [content], rows, shards, group, page)
+        print(f"memory   {shards} shards of 1 GB, {group} rows a group, {page} a page: {peak(folder):.2f} GB")
+        shutil.rmtree(folder)
     for frames in (1000, 8000):
         (folder := home / f"frames{frames}").mkdir()
         (folder / "clip.mp4").write_bytes(clip(frames, 128))
@@ -187,7 +199,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=[*CASES, "memory"])
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--clip", help="a square .mp4 to use in place of the generated one")
+    parser.add_argument("--clip", help="a square .mp4 to use in place of the generated 512² one")
     arguments = parser.parse_args()
     for case in arguments.cases:
         with tempfile.TemporaryDirectory() as scratch, quiet():

@@ -40,10 +40,19 @@ def plain_png(path: str) -> Image.Image | None:
         return None
 
 
-def _start_of(path: str) -> bytes:
+def plain_mode(path: str) -> str | None:
+    """Pillow's mode, if the file starts as a plain PNG."""
+    try:
+        content = _start_of(path, len(START) + HEADER.size)
+        return MODES.get(HEADER.unpack_from(content, len(START))[2]) if content.startswith(START) else None
+    except (OSError, struct.error):
+        return None
+
+
+def _start_of(path: str, size: int = SMALL_FILE_BYTES) -> bytes:
     # Threads trade the interpreter lock at every system call, and `open` makes several more.
     file = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
     try:
-        return os.read(file, SMALL_FILE_BYTES)
+        return os.read(file, size)
     finally:
         os.close(file)
