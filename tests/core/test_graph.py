@@ -19,6 +19,11 @@ def test_names_may_hold_spaces_units_and_commas():
     assert Graph.parse(str(graph), names) == graph
 
 
+def test_a_name_that_starts_like_a_comment_keeps_its_edges():
+    graph = Graph.parse("# growth\n# of cells -> area\n# area -> # of cells", ["# of cells", "area"])
+    assert graph.to_list() == [["# of cells", "area"]]
+
+
 def test_a_file_as_windows_saves_it(tmp_path):
     (tmp_path / "graph.txt").write_bytes("\ufeff# causes\r\na -> b\r\n\r\nb[t-1] -> a\r\n".encode())
     assert Graph.parse(tmp_path / "graph.txt", "ab").to_list() == [["a", "b"], ["b", "a", 1]]

@@ -66,8 +66,13 @@ class Graph:
                 ) from None
             if not ARROW.search(text):
                 raise CrlkitError(f'{source} holds no edge such as "a->b". For no edges, give --graph none.')
-        edges: list[Edge] = []
-        for item in SEPARATOR.split(re.sub(r"(?m)^\s*#.*", "", text)):
+        names, edges = tuple(names), list[Edge]()
+        # A line that starts with # is a comment, unless that is how a variable's name starts.
+        own = tuple(name for name in names if name.startswith("#"))
+        lines = (
+            line for line in map(str.strip, text.splitlines()) if line[:1] != "#" or line.startswith(own)
+        )
+        for item in SEPARATOR.split("\n".join(lines)):
             chain = ARROW.split(item.strip())
             if item.strip() and (len(chain) < 2 or not all(chain)):
                 raise CrlkitError(f'{item.strip()!r} is not an edge. Write edges as "a->b, a->c".')
