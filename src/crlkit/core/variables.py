@@ -43,4 +43,6 @@ class Variable:
         """A stored value as the user would write it."""
         if math.isnan(value):
             return ""
-        return self.categories[int(value)] if self.kind == "categorical" else f"{value:.4g}"
+        if self.kind == "categorical":
+            return self.categories[int(value)]
+        return f"{value:.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"

@@ -82,12 +82,8 @@ def scatter_plots(scores: Scores) -> Markup:
 
 
 def _scatter(variable: Variable, factor: np.ndarray, name: str, code: np.ndarray) -> Markup:
-    ends = [
-        variable.show(factor.min()),
-        variable.show(factor.max()),
-        f"{code.min():.3g}",
-        f"{code.max():.3g}",
-    ]
+    ends = [variable.show(end) for end in (factor.min(), factor.max())]
+    ends += [f"{end:.0f}" if 100 <= abs(end) < 1e7 else f"{end:.3g}" for end in (code.min(), code.max())]
     if variable.kind == "categorical":
         factor = factor + np.random.default_rng(0).uniform(-0.2, 0.2, len(factor))
     x, y = ((values - values.min()) / (np.ptp(values) or 1) for values in (factor, code))
