@@ -178,3 +178,11 @@ def test_mechanism_error_for_unequal_draws_points_and_circles(random):
     assert mechanism_error(first, second) == pytest.approx(wasserstein_distance(first[0], second[0]))
     assert mechanism_error([[1], [2]], [[1], [5]]) == pytest.approx(1.5)
     assert mechanism_error([[355]], [[5]], period=360) == pytest.approx(10)
+
+
+def test_coarse_trees_serve_only_the_interval_of_wide_inputs(pair, monkeypatch):
+    exact = score(*pair, metrics="dci").metrics
+    monkeypatch.setattr("crlkit.metrics.dci.WIDE", 1)
+    for key, coarse in score(*pair, metrics="dci").metrics.items():
+        assert coarse | {"interval": None} == exact[key] | {"interval": None}
+        assert np.ptp(coarse["interval"]) == pytest.approx(np.ptp(exact[key]["interval"]), rel=0.5)

@@ -16,6 +16,8 @@ T = TypeVar("T")
 TREES = 100
 CLASSIFIER_TREES = 400
 """A classifier grows one tree for each class in a round, so many classes get fewer rounds."""
+WIDE, COARSE_BINS = 1000, 31
+"""From this many factors × codes, the interval's fits try fewer thresholds, which take most of the time."""
 BOOSTING = {
     "max_depth": 3,
     "num_leaves": 8,
@@ -101,12 +103,14 @@ def _concentration(importance: np.ndarray) -> tuple[float, np.ndarray]:
 def _boost(problem: Problem, codes: np.ndarray, held: np.ndarray) -> list[tuple[np.ndarray, Predictions]]:
     import lightgbm
 
-    bins = lightgbm.Dataset(codes[~held], params=BOOSTING).construct()
+    coarse = problem.is_replicate and len(problem.variables) * codes.shape[1] >= WIDE
+    boosting = BOOSTING | ({"max_bin": COARSE_BINS} if coarse else {})
+    bins = lightgbm.Dataset(codes[~held], params=boosting).construct()
 
     def train(rows: np.ndarray, label: np.ndarray, rounds: int, **settings: Any) -> lightgbm.Booster:
-        data = lightgbm.Dataset(codes[rows], label, reference=bins, params=BOOSTING)
+        data = lightgbm.Dataset(codes[rows], label, reference=bins, params=boosting)
         leaf = {"min_data_in_leaf": int(np.clip(len(rows) // 100, 2, 20))}
-        model = lightgbm.Booster(BOOSTING | leaf | settings, data)
+        model = lightgbm.Booster(boosting | leaf | settings, data)
         for _ in range(rounds):
             model.update()
         return model

@@ -30,6 +30,8 @@ class Problem:
     blocks: dict[str, list[int]] = field(default_factory=dict)
     """The columns of each block of codes; empty where every code stands alone."""
     seed: int = 0
+    is_replicate: bool = False
+    """Only the spread between such problems is used, so a metric may cut a corner that shifts them all."""
 
     def __len__(self) -> int:
         return len(self.factors)
@@ -94,16 +96,23 @@ class Problem:
 
     def half(self, random: np.random.Generator) -> Self:
         """The rows of half of the instances."""
-        return self.take(random.permutation(self.group_count)[self.groups] < (self.group_count + 1) // 2)
+        rows = random.permutation(self.group_count)[self.groups] < (self.group_count + 1) // 2
+        return replace(self.take(rows), is_replicate=True)
 
     def mismatched(self, random: np.random.Generator) -> Self:
         """Each instance's factors beside the codes of another instance, frame by frame."""
-        places = random.permutation(self.group_count)[self.groups]
-        rows = np.argsort(places, kind="stable")
-        partners = np.empty_like(rows)
-        # Unlike a free permutation, a rotation leaves no instance with its own codes.
-        partners[rows] = np.roll(rows, -int((places < self.group_count // 2).sum()) or len(self) // 2)
-        return self.with_codes(self.codes[partners])
+        return self.with_codes(self.codes[strangers(self.groups, random)])
+
+
+def strangers(groups: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """For each row, a row of another instance. Whole instances trade places, and keep their order."""
+    count = int(groups.max()) + 1
+    places = random.permutation(count)[groups]
+    rows = np.argsort(places, kind="stable")
+    partners = np.empty_like(rows)
+    # Unlike a free permutation, a rotation leaves no instance with its own rows.
+    partners[rows] = np.roll(rows, -int((places < count // 2).sum()) or len(rows) // 2)
+    return partners
 
 
 def is_constant(values: np.ndarray) -> np.ndarray:
