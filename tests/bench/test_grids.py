@@ -204,6 +204,27 @@ def test_reference_rows_have_known_scores(bench, tiny):
     assert results.runs.query("score == 'mcc'")["chance"].dropna().between(0.02, 0.1).sum() == 4
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_chance_gives_no_clip_its_own_factors(seed):
+    test = crlkit.generate("synthetic", design="sequences", samples=160, frames=8).split("test")
+    own = (test.factors - test.factors.mean(0)) / test.factors.std(0)
+    codes = references.chance(test, seed)(test)
+    assert not np.isclose(codes, own).all(1).any()
+    assert np.sort(codes, 0) == pytest.approx(np.sort(own, 0))
+
+
+def test_a_file_of_codes_may_have_any_offset(bench, tiny, data, tmp_path):
+    np.save(tmp_path / "codes.npy", data.factors + 1e9)
+    results = bench(tiny | {"methods": {"truth": {"codes_file": tmp_path / "codes.npy"}}})
+    assert value(results, "truth") == pytest.approx(1)
+
+
+def test_a_misspelt_published_score_is_refused_before_any_run(bench, tiny, tmp_path):
+    with pytest.raises(crlkit.CrlkitError, match="Did you mean 'mcc'"):
+        bench(tiny | {"published": {"scores": ["mmcc"]}})
+    assert not (tmp_path / "out").exists()
+
+
 def test_pca_is_exact_and_never_sees_the_test_rows():
     data = crlkit.generate("synthetic", samples=400, variables=3, features=40)
     test = data.split("test")

@@ -1,4 +1,6 @@
+import shutil
 import statistics
+import subprocess
 
 import numpy as np
 import pandas as pd
@@ -8,6 +10,8 @@ from markupsafe import escape
 from PIL import Image
 
 import crlkit
+from crlkit.bench.latex import latex, spelled_in_latex
+from crlkit.bench.tables import Table
 
 NAME = "=../../<b>a|b_ 50% & $\\frac$ *x* [1]"
 
@@ -24,6 +28,42 @@ def test_statistics_and_means_over_the_data(bench, tiny):
         assert f"{expected[0]:.3f} ± {expected[2]:.3f}" in (results.folder / "results.md").read_text()
         assert " | ".join(f"{seed:.3f}" for seed in seeds) in (results.folder / "seeds.md").read_text()
     assert results.summary.query("method == 'partly'")["data"].tolist() == ["a"]
+
+
+def test_means_cover_scenes_and_files_together(bench, tiny):
+    files = crlkit.generate("synthetic", samples=200, variables=3).folder
+    data = tiny["data"] | {"files": {"source": files}}
+    methods = {"raw": {"encoder": lambda observations: observations}}
+    results = bench(tiny | {"data": data, "methods": methods, "references": ["pca"], "average": True})
+    means = results.summary.query("data == 'Mean over the data'").set_index("method")["mean"]
+    assert means.to_dict() == pytest.approx(results.runs.groupby("method")["value"].mean().to_dict())
+
+
+@pytest.mark.parametrize(
+    ("text", "spelled"),
+    [
+        ("β-VAE", r"$\beta$-VAE"),
+        ("a---b", "a-{}-{}-b"),
+        ("Mu\u0308ller\x07", "Müller"),
+        ("x字", r"x{\ifdefined\Umathchar 字\else[U+5B57]\fi}"),
+    ],
+)
+def test_latex_spellings(text, spelled):
+    assert spelled_in_latex(text) == spelled
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_latex_compiles_with_any_character_and_fits_the_page(tmp_path):
+    if subprocess.run(["kpsewhich", "adjustbox.sty", "booktabs.sty"], capture_output=True).returncode:
+        pytest.skip("needs adjustbox and booktabs")
+    codes = [*range(0x180), *range(0x391, 0x3CA), *range(0x2010, 0x2030), *map(ord, "−≤≥≈∞→ж字🙂")]
+    rows = [["".join(map(chr, codes[start : start + 5])), "-0.5 ± 0.1"] for start in range(0, len(codes), 5)]
+    table = Table(NAME + 'β~^#"字', ["Method", "R²"], rows, 1, [NAME])
+    start = r"\documentclass{article}\usepackage{adjustbox,booktabs}\begin{document}"
+    (tmp_path / "paper.tex").write_text(start + latex([table], []) + r"\end{document}", encoding="utf-8")
+    command = ["pdflatex", "-interaction=nonstopmode", "paper.tex"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
+    assert result.returncode == 0 and "too large" not in result.stdout, result.stdout
 
 
 def test_names_stay_text_and_inside_the_folder(bench, tiny, tmp_path):

@@ -11,6 +11,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from crlkit.bench.jobs import FORMAT
+from crlkit.bench.latex import latex
 from crlkit.bench.results import Results
 from crlkit.bench.tables import Table, general_notes, score_tables, seed_table
 from crlkit.core.files import write_json, write_text
@@ -20,22 +21,12 @@ MARKDOWN, LATEX, PAGE, PLOT, JSON = "results.md", "results.tex", "results.html",
 RUNS_CSV, SUMMARY_CSV, SEEDS = "results.csv", "summary.csv", "seeds.md"
 OUTPUTS = (MARKDOWN, LATEX, PAGE, PLOT, JSON, RUNS_CSV, SUMMARY_CSV, SEEDS)
 
-LATEX_SPELLINGS = str.maketrans(
-    {character: "\\" + character for character in "&%$#_{}"}
-    | {character: f"{{{character}}}" for character in "[]*"}  # After \\ these would be its arguments.
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "²": "$^2$", "†": r"$\dagger$"}
-)
-
 
 def write_tables(results: Results) -> None:
     folder, tables, notes = results.folder, score_tables(results), general_notes(results)
     write_text(folder / MARKDOWN, "\n".join([*map(markdown, tables), "### Notes\n", _bullets(notes)]))
     write_text(folder / SEEDS, markdown(seed_table(results)))
-    write_text(
-        folder / LATEX,
-        "% Needs \\usepackage{adjustbox,booktabs}\n" + "\n".join(latex(t, notes) for t in tables),
-    )
+    write_text(folder / LATEX, latex(tables, notes))
     write_table(results.runs, folder / RUNS_CSV)
     write_table(results.summary, folder / SUMMARY_CSV)
     write_json(folder / JSON, {"format": FORMAT, **results.to_dict()})
@@ -48,21 +39,6 @@ def markdown(table: Table) -> str:
     return f"### {_in_markdown(table.title)}\n\n{body}" + (
         f"\n{_bullets(table.notes)}" if table.notes else ""
     )
-
-
-def latex(table: Table, notes: list[str]) -> str:
-    heading, *rows = (" & ".join(map(_in_latex, row)) + r" \\" for row in (table.heading, *table.rows))
-    lines = [
-        r"\begin{table}",
-        rf"\caption{{{_in_latex(table.title)}}}",
-        r"\centering\small\begin{adjustbox}{max width=\linewidth}",
-        rf"\begin{{tabular}}{{{'l' * table.words}{'r' * (len(table.heading) - table.words)}}}",
-        *(r"\toprule", heading, r"\midrule", *rows, r"\bottomrule"),
-        r"\end{tabular}\end{adjustbox}",
-        rf"\par\smallskip\raggedright\footnotesize {_in_latex(' '.join(table.notes + notes))}",
-        r"\end{table}",
-    ]
-    return "\n".join(lines) + "\n"
 
 
 def print_tables(results: Results, console: Console) -> None:
@@ -87,7 +63,3 @@ def _bullets(notes: Iterable[str]) -> str:
 def _in_markdown(text: str) -> str:
     # An underscore between two letters or digits is no emphasis.
     return re.sub(r"[\\`*\[\]<>|#$~&]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
-
-
-def _in_latex(text: str) -> str:
-    return " ".join(text.split()).translate(LATEX_SPELLINGS).replace("--", "-{}-")

@@ -91,6 +91,13 @@ class Published(Settings):
     split: Split = "test"
     note: str = ""
 
+    @model_validator(mode="after")
+    def _known(self) -> Self:
+        """A misspelt name would otherwise show only in the tables, after all the runs."""
+        for score in self.scores:
+            Column(score=score, protocol=self.protocol)
+        return self
+
 
 class Quick(Settings):
     """The limits under `--quick`, which also keeps only the first seed."""

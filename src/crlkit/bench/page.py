@@ -1,6 +1,8 @@
 """The results as one HTML page, with plots."""
 
+import math
 import warnings
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -57,7 +59,7 @@ def write_report(results: Results) -> None:
 def seed_plot(lines: list[Line], names: dict[Column, str]) -> "Figure":
     """A panel for each score, with a bar for each row."""
     figure = new_figure(min(13.5, 2.4 + 2 * len(names)), 0.8 + 0.24 * len(lines))
-    panels = figure.subplots(1, len(names), squeeze=False)[0]
+    panels = figure.subplots(1, len(names), squeeze=False, gridspec_kw={"wspace": 0.1})[0]
     for axes, (column, name) in zip(panels, names.items(), strict=True):
         means = [line.statistics(column)["mean"] or 0 for line in lines]
         colours = [GREY if line.is_reference else COLOURS[0] for line in lines]
@@ -77,8 +79,10 @@ def seed_plot(lines: list[Line], names: dict[Column, str]) -> "Figure":
 
 def sweep_plot(tables: list[Table], names: dict[Column, str]) -> "Figure":
     """A panel for each swept data entry and score, with a curve for each row."""
-    figure = new_figure(1.8 + 3.6 * len(tables), 0.3 + 2.6 * len(names))
-    panels = figure.subplots(len(names), len(tables), squeeze=False)
+    across = len(tables) if len(tables) > 1 else min(len(names), 3)
+    down = math.ceil(len(names) * len(tables) / across)
+    figure = new_figure(1.8 + 3.2 * across, 0.3 + 2.6 * down)
+    panels = [figure.add_subplot(down, across, place + 1) for place in range(len(names) * len(tables))]
     lines = [line for table in tables for line in table.lines]
     styles: dict[str, dict[str, Any]] = {}
     for is_reference in (False, True):
@@ -90,16 +94,16 @@ def sweep_plot(tables: list[Table], names: dict[Column, str]) -> "Figure":
                 else {"color": COLOURS[index % len(COLOURS)], "marker": "os^D"[index // len(COLOURS) % 4]}
             )
     curves = {}
-    for row, (column, name) in zip(panels, names.items(), strict=True):
-        for axes, table in zip(row, tables, strict=True):
-            for label, style in styles.items():
-                if own := [line for line in table.lines if _label(line, lines) == label]:
-                    curves[label] = _curve(axes, own, column, style)
-            [setting] = table.lines[0].point
-            axes.set(xlabel=setting.replace("_", " "), ylabel=name)
-            axes.set_ylim(*_limits(column, [v for line in lines for v in line.values[column].values()]))
-            axes.grid(axis="y", color="#e1e6ec")
-    for axes, table in zip(panels[0], tables, strict=True):
+    for axes, (column, table) in zip(panels, product(names, tables), strict=True):
+        for label, style in styles.items():
+            own = [line for line in table.lines if _label(line, lines) == label]
+            if any(line.values[column] for line in own):
+                curves[label] = _curve(axes, own, column, style)
+        [setting] = table.lines[0].point
+        axes.set(xlabel=setting.replace("_", " "), ylabel=names[column])
+        axes.set_ylim(*_limits(column, [v for line in lines for v in line.values[column].values()]))
+        axes.grid(axis="y", color="#e1e6ec")
+    for axes, table in zip(panels, tables, strict=False):
         axes.set_title(table.title[: 2 * LABEL_LENGTH], fontsize=10)
     figure.legend(curves.values(), curves.keys(), loc="outside right upper", frameon=False, fontsize=9)
     return figure

@@ -46,6 +46,10 @@ class Line:
     """By seed."""
     published: dict[str, float]
 
+    @property
+    def dataset(self) -> tuple[str, str]:
+        return self.data, spelled(self.point)
+
     def statistics(self, column: Column) -> dict[str, float | None]:
         values = list(self.values[column].values())
         return {
@@ -152,31 +156,42 @@ class Results:
         )
 
     def _averages(self, lines: list[Line]) -> list[Line]:
-        """A seed counts only once it has a score on every dataset, lest a failure raise the mean."""
-        datasets = len({(line.data, spelled(line.point)) for line in lines})
-        groups: dict[tuple[Any, ...], list[Line]] = {}
-        for line in lines:
-            groups.setdefault((line.row, line.design, line.is_reference), []).append(line)
-        return [
-            Line(
-                AVERAGE,
-                {},
-                row,
-                design,
-                is_reference,
-                _distinct(line.supervision for line in group),
-                "",
-                [_worst(statuses) for statuses in zip(*(line.statuses for line in group), strict=False)],
-                {column: _means([line.values[column] for line in group]) for column in self.columns},
-                _means([line.published for line in group]),
+        """Of each method that ran on all the data, and of the references that had the same designs."""
+        datasets = len({line.dataset for line in lines})
+        methods = _by_row(line for line in lines if not line.is_reference)
+        groups = [group for group in methods if len(group) == datasets > 1]
+        # Files have no design, so one row's design may differ between the datasets.
+        for had in dict.fromkeys(tuple((line.dataset, line.design) for line in group) for group in groups):
+            groups += _by_row(
+                line for line in lines if line.is_reference and (line.dataset, line.design) in had
             )
-            for (row, design, is_reference), group in groups.items()
-            if len(group) == datasets > 1
-        ]
+        return [self._average(group) for group in groups]
+
+    def _average(self, lines: list[Line]) -> Line:
+        """A seed counts only once it has a score on every dataset, lest a failure raise the mean."""
+        return Line(
+            AVERAGE,
+            {},
+            lines[0].row,
+            _distinct(line.design for line in lines),
+            lines[0].is_reference,
+            _distinct(line.supervision for line in lines),
+            "",
+            [_worst(statuses) for statuses in zip(*(line.statuses for line in lines), strict=False)],
+            {column: _means([line.values[column] for line in lines]) for column in self.columns},
+            _means([line.published for line in lines]),
+        )
 
 
 def _identify(data: str, point: dict[str, Any], row: str, design: str) -> dict[str, Any]:
     return {"data": data, "setting": spelled(point), "method": row, "design": design}
+
+
+def _by_row(lines: Iterable[Line]) -> list[list[Line]]:
+    groups: dict[str, list[Line]] = {}
+    for line in lines:
+        groups.setdefault(line.row, []).append(line)
+    return list(groups.values())
 
 
 def _distinct(items: Iterable[Any]) -> str:

@@ -75,8 +75,10 @@ def run_bench(
         raise CrlkitError("On Ray the cluster's CPUs decide how many runs go at once. Leave out --workers.")
     if chosen.ray:
         executors.check_cluster(chosen.ray)
-    file = None if isinstance(grid, Mapping) else find_grid(grid)
-    values = grid if isinstance(grid, Mapping) else read_toml(find_grid(grid))
+    if isinstance(grid, Mapping):
+        file, values = None, grid
+    else:
+        values = read_toml(file := find_grid(grid))
     with within(file.name if file else "The grid"):
         parsed = Grid.parse({"title": file.stem if file else "Results", **values})
         columns = parsed.columns(chosen.protocol, chosen.split)
@@ -185,7 +187,7 @@ class Clock:
         self.started, self.waiting = time.monotonic(), {job.key: job for job in jobs}
         self.ended: list[tuple[Job, float]] = []
 
-    def left_after(self, job: Job, seconds: float) -> float | None:
+    def left_after(self, job: Job, seconds: float) -> float:
         del self.waiting[job.key]
         self.ended.append((job, seconds))
         rates: dict[str, list[float]] = {}
@@ -196,12 +198,12 @@ class Clock:
         rate = {entry: fmean(values) for entry, values in rates.items()}
         needed = sum(other.work * rate.get(other.cell.entry, usual) for other in self.waiting.values())
         # The ratio of waited to worked seconds stands for the number of workers, which on Ray can change.
-        return needed * min(1, (time.monotonic() - self.started) / busy) if busy else None
+        return needed * min(1, (time.monotonic() - self.started) / busy) if busy else 0
 
 
 def duration(seconds: float) -> str:
     if seconds < 90:
-        return f"{seconds:.0f} s"
+        return f"{max(seconds, 1):.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 

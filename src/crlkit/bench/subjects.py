@@ -145,7 +145,8 @@ class CodesFile(Subject):
                 f"such as {rows.table['file'][missing[0]]!r}. All methods are scored on the same rows, so "
                 "give codes for each."
             )
-        return np.stack([found[row] for row in rows.table.index])
+        # Codes are scored in single precision, where a large offset would swallow them.
+        return np.stack([found[row] for row in rows.table.index]) - problem.codes[0]
 
 
 @dataclass(frozen=True)

@@ -97,7 +97,7 @@ def _score_table(results: Results, name: str, lines: list[Line], spread: bool) -
     names, scores = titles(results), results.layout.grid.published.scores
     words = {key: [str(line.point[key]) for line in lines] for key in lines[0].point}
     words |= {"Method": [line.row for line in lines], "Supervision": [line.supervision for line in lines]}
-    if {line.design for line in lines} - {"iid", "as given"}:
+    if {design for line in lines for design in line.design.split("; ")} - {"iid", "as given"}:
         words["Design"] = [line.design for line in lines]
     figures = {"Codes": [line.codes for line in lines]} if name != AVERAGE else {}
     figures |= {title: [_figure(line, column, spread) for line in lines] for column, title in names.items()}
