@@ -10,6 +10,7 @@ import torch
 from PIL import Image
 
 import crlkit
+from crlkit.training import outputs
 
 HOSTILE = "<script>$x_$ (mm)"
 
@@ -112,6 +113,31 @@ def test_samples_are_data_again(run, cli, tmp_path):
     data = crlkit.load_data(tmp_path / "new")
     assert len(data) == 30 and np.allclose(data.factors[:, data.names.index("light")], 90)
     assert "not empty" in cli("sample", run.folder, "--out", tmp_path / "new", fails=True).err
+
+
+def test_interrupted_samples_resume(run, cli, tmp_path, monkeypatch):
+    def content(name):
+        return {path.name: path.read_bytes() for path in (tmp_path / name).iterdir()}
+
+    def stop_at_the_tenth(picture, path):
+        if path.stem == "000009":
+            raise KeyboardInterrupt
+        write_picture(picture, path)
+
+    arguments, write_picture = ("sample", run.folder, "--samples", 30, "--out"), outputs.write_picture
+    cli(*arguments, tmp_path / "whole")
+    with monkeypatch.context() as patch:
+        patch.setattr(outputs, "write_picture", stop_at_the_tenth)
+        cli(*arguments, tmp_path / "resumed", fails=True)
+    assert "not empty" in cli(*arguments, tmp_path / "resumed", "--seed", 1, fails=True).err
+    cli(*arguments, tmp_path / "resumed")
+    assert content("resumed") == content("whole")
+
+
+def test_the_report_shows_the_graph_that_causal_vae_learned(tmp_path):
+    data = crlkit.generate("synthetic", variables=2, graph="z1->z2", samples=200)
+    run = crlkit.train("causal-vae", data, out=tmp_path, steps=2, graph_steps=50, edge_cost=100)
+    assert run.graph.edges == () and "The method learned this graph" in run.report.read_text()
 
 
 def test_nothing_is_overwritten_without_force(run, folder, cli, tmp_path):

@@ -82,9 +82,9 @@ def test_a_wrong_graph_shows_in_the_mechanism_error():
     assert scores["counterfactuals"]["variables"]["height"]["mechanism_error"] > 0.5
 
 
-@pytest.mark.parametrize("variable_dim", [1, 4])
-def test_pendulum_shadows_follow_their_own_variables(variable_dim):
-    run = crlkit.train("icm-vae", "pendulum", size=48, samples=3000, steps=900, variable_dim=variable_dim)
+@pytest.mark.parametrize(("method", "variable_dim"), [("icm-vae", 1), ("icm-vae", 4), ("scm-vae", 1)])
+def test_pendulum_shadows_follow_their_own_variables(method, variable_dim):
+    run = crlkit.train(method, "pendulum", size=48, samples=3000, steps=900, variable_dim=variable_dim)
     figures = run.scores["counterfactuals"]["variables"]
     assert run.scores["metrics"]["mcc"]["value"] > 0.995
     assert max(figures[name]["error"] for name in ("angle", "light")) < 0.08

@@ -35,6 +35,11 @@ def test_a_run_keeps_its_backbone(pretrained, frozen, tmp_path):
     np.testing.assert_array_equal(crlkit.load_run(tmp_path / "run").encode(pictures), run.encode(pictures))
 
 
+def test_the_papers_networks_refuse_a_backbone(pretrained):
+    with pytest.raises(crlkit.CrlkitError, match="take no backbone"):
+        crlkit.train("icm-vae", "pendulum", preset="paper", backbone=str(pretrained), **TINY)
+
+
 def test_a_pretrained_model_is_scored_by_name(pretrained, cli):
     scores = cli("evaluate", pretrained, "pendulum", "--size", 32, "--samples", 200, "--json").json
     assert len(scores["codes"]) == 16 and scores["metrics"]["mcc"]["value"] > 0

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from crlkit.bench import references
 from crlkit.core.arrays import ARRAY_SUFFIXES, read_array, split_key
-from crlkit.core.discovery import load_object, source_hash
+from crlkit.core.discovery import load_object
 from crlkit.core.errors import CrlkitError
 from crlkit.core.tables import read_table
 from crlkit.data.dataset import Dataset
@@ -23,6 +23,7 @@ from crlkit.methods.base import METHODS, Method
 from crlkit.metrics.inputs import Inputs, prepare
 from crlkit.training.backbones import Backbone, names_code
 from crlkit.training.loop import seeded
+from crlkit.training.planning import training_source
 from crlkit.training.request import Request, trained
 from crlkit.training.run import Run
 from crlkit.training.specification import SPECIFICATION, WEIGHTS
@@ -78,7 +79,13 @@ class Training(Subject):
         elif network is not None:
             network = _content_hash(network)
         settings = self.method.Settings.parse(values).model_dump(mode="json")
-        return METHODS.reference(self.method), source_hash(self.method), settings, network, self.learns_graph
+        return (
+            METHODS.reference(self.method),
+            training_source(self.method),
+            settings,
+            network,
+            self.learns_graph,
+        )
 
     def prepare(self, data: Dataset, request: Request) -> Model:
         if self.method.__module__ == "__main__":  # A worker has its own, where the run looks the class up.

@@ -52,12 +52,11 @@ def command(
     with progress("Drawing", len(sources)) as advance:
         for part in row_slices(len(sources), loaded.shape):
             data = loaded.read(sources[part]).data
-            codes, values = loaded.codes(data), loaded.requested(wanted, len(data))
+            codes = loaded.codes(data)
+            changed = loaded.intervened(codes, loaded.requested(wanted, len(data)), not traversal)
             before.append(loaded.labels_of(codes))
-            after.append(loaded.labels_of(loaded.intervened(codes, values, not traversal)))
-            for picture, target in zip(
-                loaded.edit(data, values, not traversal, codes), targets[part], strict=True
-            ):
+            after.append(loaded.labels_of(changed))
+            for picture, target in zip(loaded.redraw(data, codes, changed), targets[part], strict=True):
                 write_picture(picture, target)
             advance(len(data))
     readings = {"before": pd.concat(before, ignore_index=True), "after": pd.concat(after, ignore_index=True)}

@@ -13,14 +13,10 @@ from numpy.typing import NDArray
 from crlkit.core.errors import CrlkitError
 from crlkit.data.dataset import Dataset
 from crlkit.metrics.results import Scores
+from crlkit.training.inference import clip_numbers
 
 Scorer = Callable[..., Scores]
 """`score`, with its options filled in."""
-
-
-def clip_numbers(rows: Dataset) -> NDArray[np.int64]:
-    """For each row, its clip: one camera's frames of one episode."""
-    return rows.table.groupby([key for key in ("instance", "view") if key in rows.table]).ngroup().to_numpy()
 
 
 def has_both_kinds(rows: Dataset) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal, Protocol, runtime_checkable
 
+import torch
 from pydantic import Field
 from torch import Tensor, nn
 
@@ -84,6 +85,12 @@ class MethodSettings(Settings):
     """A pretrained encoder from the Hugging Face hub or a folder, or your own network as module:name."""
     freeze_backbone: bool = False
     """Keep the backbone's weights, and compute its features once."""
+    compile: bool = False
+    """Compile the loss with torch.compile, which on a GPU also captures it as a CUDA graph."""
+
+    def shortened(self, refit_steps: int) -> int:
+        """A short trial run gets a short refit."""
+        return min(refit_steps, self.steps or self.max_steps)
 
 
 def redefault(name: str, value: Any) -> Any:
@@ -91,6 +98,11 @@ def redefault(name: str, value: Any) -> Any:
     field = copy.copy(MethodSettings.model_fields[name])
     field.default = value
     return field
+
+
+def ramp(progress: Tensor, start: float, end: float) -> Tensor:
+    """For annealing: 0 until `start`, 1 from `end`, and linear between them."""
+    return ((progress - start) / (end - start)).clamp(0, 1) if end > start else torch.ones_like(progress)
 
 
 class Method(nn.Module):

@@ -21,7 +21,7 @@ from crlkit.core.graph import Graph
 from crlkit.core.progress import say
 from crlkit.methods.base import Batch, TrainingRows
 from crlkit.methods.structural import MaskedNetworks, StructuralSettings, StructuralVae
-from crlkit.methods.variational import minimise
+from crlkit.nn.refitting import minimise
 
 GRAPH_BATCH = 128
 LEAST_ERROR = 0.003

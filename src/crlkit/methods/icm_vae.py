@@ -15,45 +15,35 @@ from typing import Any, ClassVar, Literal
 import torch
 from pydantic import Field
 from torch import Tensor, nn
-from torch.nn import functional
 
 from crlkit.core.errors import CrlkitError
-from crlkit.methods.base import Batch, Method, MethodSettings, Task, TrainingRows, redefault
-from crlkit.methods.variational import minimise
+from crlkit.methods.base import Batch, Task, TrainingRows, ramp, redefault
+from crlkit.methods.tied import SURVEY_ROWS, TiedCodes, TiedSettings
 from crlkit.nn import published
-from crlkit.nn.decoders import Decoder, PatchDecoder, build_decoder
+from crlkit.nn.decoders import build_decoder
 from crlkit.nn.encoders import build_encoder
 from crlkit.nn.flows import CausalFlow, ParentNetworks
 from crlkit.nn.gaussians import Gaussian, standard_log_density
 from crlkit.nn.labels import LabelCodec
-from crlkit.nn.parts import choose_parts
+from crlkit.nn.refitting import minimise
 
-SURVEY_ROWS = 2048
 REFIT_BATCH = 256
 WRONG_LABEL_DISTANCE = 0.3
 """Beyond this many standard deviations, a label pulls less and less: the prior has Student-t tails."""
 STYLE_RAMP = (0.25, 0.7)
 """The progress at which style codes join, and that at which they reach their full cost."""
-CODES_READY = 0.85
-"""The progress from which the encoder can stand in for labels."""
 
 
-class IcmVaeSettings(MethodSettings):
+class IcmVaeSettings(TiedSettings):
     batch_size: int = redefault("batch_size", 32)
     optimizer: Literal["adam", "muon"] = redefault("optimizer", "muon")
     tolerance: float = redefault("tolerance", 0.05)
-    variable_dim: int = Field(1, ge=1, le=64)
-    """Codes for each continuous variable."""
-    style_dim: int = Field(4, ge=0, le=512)
-    """Free codes for what the labels do not describe."""
     style_cost: float = Field(4.0, ge=0)
     """The style codes' KL weight, times `variable_dim`. Above 1, a labelled variable is the cheaper code."""
     beta: float = Field(1.0, ge=0)
     """The final weight of everything but reconstruction."""
     anneal: float = Field(0.1, ge=0, le=1)
     """The share of training over which beta rises from 0."""
-    prior_deviation: float = Field(0.03, gt=0)
-    """σ of the prior around each standardised label."""
     anchor: float = Field(10.0, ge=0)
     """The weight that keeps the prior's mean near the label, relative to the label term."""
     mechanisms: Literal["affine", "spline"] = "affine"
@@ -62,8 +52,6 @@ class IcmVaeSettings(MethodSettings):
     """With `paper`, the encoder gives the noise and the loss is the paper's."""
     networks: Literal["default", "paper-dense", "paper-convolutional"] = "default"
     """The encoder, decoder and mechanism networks."""
-    decoder_parts: bool = True
-    """Keep a patch from being drawn from both an effect and the causes that determine it."""
 
 
 _PAPER = {
@@ -80,7 +68,7 @@ _PAPER = {
 }
 
 
-class IcmVae(Method):
+class IcmVae(TiedCodes):
     """Codes tied to labelled variables, with learned mechanisms and a decoder for counterfactuals."""
 
     name = "icm-vae"
@@ -94,15 +82,10 @@ class IcmVae(Method):
     }
     watched_terms: ClassVar[dict[str, float]] = {"reconstruction": 1.0, "labels": 0.2}
     settings: IcmVaeSettings
-    decoder: Decoder
     noise_bank: Tensor
-    stage: Tensor
-    """How many of the two occasions for choosing parts have passed."""
 
     def __init__(self, task: Task, settings: IcmVaeSettings) -> None:
         super().__init__(task, settings)
-        assert task.graph is not None
-        self.graph = task.graph
         self.codec = LabelCodec(task.variables, settings.variable_dim)
         self.causal, size = self.codec.size, self.codec.size + settings.style_dim
         is_published = settings.networks != "default"
@@ -112,6 +95,8 @@ class IcmVae(Method):
             raise CrlkitError(
                 "The paper's model takes pictures and no categorical variable. Leave out --preset."
             )
+        if is_published and task.backbone:
+            raise CrlkitError("The paper's networks take no backbone. Leave out --backbone or --preset.")
         if is_published:
             dense = settings.networks == "paper-dense"
             self.encoder = (published.dense_encoder if dense else published.convolutional_encoder)(
@@ -158,50 +143,16 @@ class IcmVae(Method):
         terms["anchor"] = (
             settings.anchor * known * 0.5 * ((centre - labels) / settings.prior_deviation).square()
         )
-        beta = settings.beta * _ramp(progress, 0, settings.anneal)
+        beta = settings.beta * ramp(progress, 0, settings.anneal)
         terms = {name: beta * term for name, term in terms.items()}
         # Style codes join late, to get only what the labelled codes leave. At full cost they would not start.
-        cost = settings.style_cost * settings.variable_dim * _ramp(progress, *STYLE_RAMP)
+        cost = settings.style_cost * settings.variable_dim * ramp(progress, *STYLE_RAMP)
         terms["style"] = cost * posterior.divergence()[:, style]
         shown = torch.cat([codes, drawn[:, style] * (progress >= STYLE_RAMP[0])], 1)
         reconstruction = self.decoder.error(shown, batch.observations)
         return {"reconstruction": reconstruction} | {
             name: term.sum() / len(codes) for name, term in terms.items()
         }
-
-    def revise(self, training: TrainingRows, progress: float) -> None:
-        """Split the decoder into parts: at once from the labels, and again later if they do not tell all."""
-        decoder, stage = self.decoder, 1 + (progress >= CODES_READY)
-        if not (self.settings.decoder_parts and isinstance(decoder, PatchDecoder)) or self.stage >= stage:
-            return
-        self.stage.fill_(stage)
-        complete = bool(training.labels()[1].all())
-        if (stage == 1 and not complete) or (stage == 2 and complete and not self._uses_style(training)):
-            return
-        # A random projection keeps the distances between patches at a fraction of their size.
-        projection = torch.randn(decoder.patch**2 * decoder.channels, 16, device=self.stage.device)
-        codes, patches = [], []
-        for batch in training.batches(64, SURVEY_ROWS):
-            assert batch.labels is not None and batch.known is not None
-            labels = self.codec(batch.labels)
-            read = (
-                self.encode(batch.observations)
-                if stage == 2
-                else functional.pad(labels, (0, self.settings.style_dim))
-            )
-            # Labels are sharper than the codes of a half-trained encoder.
-            read[:, : self.causal] = torch.where(
-                batch.known[:, self.codec.owner], labels, read[:, : self.causal]
-            )
-            codes.append(read)
-            patches.append((decoder.patches(batch.observations) @ projection).transpose(0, 1))
-        decoder.restrict(
-            *choose_parts(self.graph, self.codec, torch.cat(codes), torch.cat(patches), decoder.MAX_PARTS)
-        )
-
-    def _uses_style(self, training: TrainingRows) -> bool:
-        style = self.encode(next(training.batches(64)).observations)[:, self.causal :]
-        return bool(((style - style.mean(0)).square().mean(0) > 0.1).any())
 
     def finish(self, training: TrainingRows) -> None:
         """Refit the flow now that the codes stand still, and keep some noise to sample from."""
@@ -214,9 +165,7 @@ class IcmVae(Method):
 
         if self.settings.objective == "default":
             # Few rows get few steps, lest the mechanisms learn them by heart.
-            minimise(
-                surprise, self.flow.parameters(), min(len(codes) // 4, self.settings.steps or len(codes))
-            )
+            minimise(surprise, self.flow.parameters(), self.settings.shortened(len(codes) // 4))
         noise = torch.cat([self.flow.inverse(causal)[0], style], 1)
         self.noise_bank.copy_(noise[torch.arange(SURVEY_ROWS) % len(noise)])
 
@@ -225,9 +174,6 @@ class IcmVae(Method):
 
     def decode(self, codes: Tensor) -> Tensor:
         return self.decoder(codes)
-
-    def code_names(self, count: int) -> list[str]:
-        return self.codec.code_names(count)
 
     def read_variables(self, codes: Tensor) -> Tensor:
         causal = codes[:, : self.causal]
@@ -241,8 +187,8 @@ class IcmVae(Method):
         noise = self.flow.inverse(causal)[0]
         for level in range(self.flow.levels):
             due = self.flow.depth == level
-            causal = torch.where(due & affected, self.flow.mechanisms(causal, noise), causal)
-            causal = torch.where(due & target, self._prior_mean(causal, labels), causal)
+            causal = torch.where(due & affected, self.flow.mechanisms(causal, noise, level), causal)
+            causal = torch.where(due & target, self._prior_mean(causal, labels, level), causal)
         return torch.cat([causal, style], 1)
 
     def sample_codes(self, count: int) -> Tensor:
@@ -259,13 +205,9 @@ class IcmVae(Method):
             return torch.cat([self.flow(output[:, : self.causal]), output[:, self.causal :]], 1)
         return output
 
-    def _prior_parameters(self, causal: Tensor) -> Tensor:
-        return self.prior(causal).squeeze(-1) * ~self.codec.is_category
+    def _prior_parameters(self, causal: Tensor, level: int | None = None) -> Tensor:
+        return self.prior(causal, level).squeeze(-1) * ~self.codec.is_category
 
-    def _prior_mean(self, causal: Tensor, labels: Tensor) -> Tensor:
-        log_scale, offset = self._prior_parameters(causal)
+    def _prior_mean(self, causal: Tensor, labels: Tensor, level: int | None = None) -> Tensor:
+        log_scale, offset = self._prior_parameters(causal, level)
         return log_scale.exp() * labels + offset
-
-
-def _ramp(progress: Tensor, start: float, end: float) -> Tensor:
-    return ((progress - start) / (end - start)).clamp(0, 1) if end > start else torch.ones_like(progress)

@@ -14,6 +14,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from crlkit.core.errors import CrlkitError
 from crlkit.methods.base import Task, TrainingRows
 from crlkit.methods.sequential import SequentialSettings, SequentialVae, windows
 
@@ -44,6 +45,8 @@ class Idol(SequentialVae):
     """The prior reads `basis @ codes`."""
 
     def __init__(self, task: Task, settings: IdolSettings) -> None:
+        if settings.compile:
+            raise CrlkitError("idol needs second derivatives, which cannot be compiled. Leave out --compile.")
         super().__init__(task, settings)
         self.register_buffer("basis", torch.eye(self.size))
 

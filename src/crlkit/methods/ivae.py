@@ -14,7 +14,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from crlkit.methods.base import Batch, Signal, Task, TrainingRows
-from crlkit.methods.variational import ConditionalVae, GuidedSettings, chosen_signal
+from crlkit.methods.conditional import ConditionalVae, GuidedSettings, chosen_signal
 from crlkit.nn.gaussians import Gaussian
 from crlkit.nn.labels import LabelCodec
 from crlkit.nn.layers import mlp

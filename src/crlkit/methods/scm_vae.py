@@ -34,8 +34,7 @@ class ScmVae(StructuralVae):
 
     def __init__(self, task: Task, settings: ScmVaeSettings) -> None:
         super().__init__(task, settings)
-        assert task.graph is not None
-        self.parents.copy_(parent_mask(task.graph))
+        self.parents.copy_(parent_mask(self.graph))
         self.prior = MaskedNetworks(self.codec, 16)
 
     def prior_offset(self, labels: Tensor) -> Tensor:

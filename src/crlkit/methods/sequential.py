@@ -12,8 +12,9 @@ from torch import Tensor
 
 from crlkit.core.errors import CrlkitError
 from crlkit.methods.base import Batch, Task, TrainingRows, redefault
-from crlkit.methods.variational import UnmixedVae, UnmixingSettings, minimise
+from crlkit.methods.variational import UnmixedVae, UnmixingSettings
 from crlkit.nn.gaussians import Gaussian, standard_log_density
+from crlkit.nn.refitting import minimise
 from crlkit.nn.transitions import TransitionPrior
 
 REFIT_FRAMES, REFIT_BATCH = 32_768, 512
@@ -89,10 +90,10 @@ class SequentialVae(UnmixedVae):
             posterior = Gaussian.from_output(inferred[chosen], START_LOG_VARIANCE)
             return torch.stack(list(self._divergence(posterior, posterior.sample()).values())).sum()
 
-        # A short trial run gets a short refit.
-        steps = min(self.settings.refit_steps, self.settings.steps or self.settings.max_steps)
         self.prior.train()
-        minimise(loss, self.parameter_groups()[-1]["params"], steps)
+        minimise(
+            loss, self.parameter_groups()[-1]["params"], self.settings.shortened(self.settings.refit_steps)
+        )
         self.prior.eval()
 
     def survey(self, training: TrainingRows, frames: int) -> Tensor:

@@ -7,21 +7,16 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from crlkit.methods.base import Batch, Task, TrainingRows
+from crlkit.methods.tied import TiedCodes, TiedSettings
 from crlkit.methods.variational import Vae, VaeSettings
 from crlkit.nn.gaussians import Gaussian
 from crlkit.nn.labels import LabelCodec
 from crlkit.nn.layers import batched_mlp
 
 
-class StructuralSettings(VaeSettings):
-    variable_dim: int = Field(1, ge=1, le=64)
-    """Codes for each continuous variable."""
-    style_dim: int = Field(4, ge=0, le=512)
-    """Free codes for what the labels do not describe."""
+class StructuralSettings(VaeSettings, TiedSettings):
     style_cost: float = Field(8.0, ge=0)
     """The weight of the style codes' KL term. Above 1, a labelled code is the cheaper way to say a thing."""
-    prior_deviation: float = Field(0.03, gt=0)
-    """σ of the prior around each standardised label."""
 
 
 class MaskedNetworks(nn.Module):
@@ -45,7 +40,7 @@ class MaskedNetworks(nn.Module):
         return self.networks(codes * mask).gather(0, self.owner.expand(1, len(codes), -1))[0]
 
 
-class StructuralVae(Vae):
+class StructuralVae(Vae, TiedCodes):
     """z_i = g_i(z_pa(i)) + ε_i, with a narrow Gaussian prior for z_i near its label.
 
     Both papers' encoders give ε. This one gives z and subtracts g, which has unit Jacobian, so the bound
@@ -61,6 +56,7 @@ class StructuralVae(Vae):
         super().__init__(task, settings, codec.size + settings.style_dim)
         self.codec, self.mechanisms = codec, MaskedNetworks(codec, 64)
         self.register_buffer("parents", torch.zeros(len(task.variables), len(task.variables)))
+        self.register_buffer("stage", torch.tensor(0))
 
     def prepare(self, training: TrainingRows) -> None:
         super().prepare(training)
@@ -94,9 +90,6 @@ class StructuralVae(Vae):
             name: self.warmth(progress) * term.sum(1).mean() for name, term in terms.items()
         }
 
-    def code_names(self, count: int) -> list[str]:
-        return self.codec.code_names(count)
-
     def read_variables(self, codes: Tensor) -> Tensor:
         causal = codes[:, : self.codec.size]
         return self.codec.read(causal - self.prior_offset(causal))
@@ -106,8 +99,8 @@ class StructuralVae(Vae):
         labels, target = self.codec(values.nan_to_num()), values.isfinite()
         expected, causal = self.mechanisms(factual, self.parents), factual
         affected = torch.zeros_like(target)
-        # No path is longer than there are variables, so this many rounds settle them all.
-        for _ in self.task.variables:
+        # Each round settles one more level of the graph.
+        for _ in range(max(self.graph.depths.values()) + 1):
             moved = factual + self.mechanisms(causal, self.parents) - expected
             moved = torch.where(self.codec.is_category, self.codec(self.codec.read(moved)), moved)
             causal = torch.where(affected[:, self.codec.owner], moved, factual)

@@ -20,7 +20,8 @@ from torch import Tensor, nn
 from zuko.transforms import MonotonicRQSTransform
 
 from crlkit.methods.base import Batch, Signal, Task
-from crlkit.methods.variational import ConditionalVae, GuidedSettings, chosen_signal, names_with_style
+from crlkit.methods.conditional import ConditionalVae, GuidedSettings, chosen_signal
+from crlkit.methods.variational import names_with_style
 from crlkit.nn.gaussians import standard_log_density
 
 BINS = 6

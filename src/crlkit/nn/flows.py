@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from crlkit.core.graph import Graph
 from crlkit.nn.gaussians import standard_log_density
 from crlkit.nn.labels import LabelCodec
-from crlkit.nn.layers import batched_mlp
+from crlkit.nn.layers import apply_chosen, batched_mlp
 
 if TYPE_CHECKING:
     from zuko.transforms import MonotonicRQSTransform
@@ -29,6 +29,8 @@ class ParentNetworks(nn.Module):
 
     mask: Tensor
     slot: Tensor
+    by_level: Tensor
+    """The networks, sorted by their variables' depth in the graph."""
 
     def __init__(
         self,
@@ -45,6 +47,10 @@ class ParentNetworks(nn.Module):
         self.register_buffer("mask", mask, persistent=False)
         slots = [index * widest + offset for index, size in enumerate(codec.widths) for offset in range(size)]
         self.register_buffer("slot", torch.tensor(slots), persistent=False)
+        depths = graph.depths
+        level = torch.tensor([depths[name] for name in graph.names] * copies)
+        self.register_buffer("by_level", level.argsort(stable=True), persistent=False)
+        self.level_sizes = level.bincount().tolist()
         self.networks = batched_mlp(
             len(mask), codec.size, width, width, widest * outputs, activation=activation
         )
@@ -56,9 +62,15 @@ class ParentNetworks(nn.Module):
                 (codec.size / mask.sum(2, keepdim=True).clamp(1)).sqrt()
             )
 
-    def forward(self, codes: Tensor) -> Tensor:
-        """(batch, codes) to (copies, batch, codes, outputs)."""
-        output = self.networks(codes * self.mask).unflatten(0, (self.copies, -1)).transpose(1, 2)
+    def forward(self, codes: Tensor, level: int | None = None) -> Tensor:
+        """(batch, codes) to (copies, batch, codes, outputs). With `level`, other depths get 0."""
+        if level is None:
+            output = self.networks(codes * self.mask)
+        else:
+            chosen = self.by_level.split(self.level_sizes)[level]
+            some = apply_chosen(self.networks, codes * self.mask[chosen], chosen)
+            output = some.new_zeros(len(self.mask), *some.shape[1:]).index_copy(0, chosen, some)
+        output = output.unflatten(0, (self.copies, -1)).transpose(1, 2)
         return output.reshape(self.copies, len(codes), -1, self.outputs)[:, :, self.slot]
 
 
@@ -93,26 +105,25 @@ class CausalFlow(nn.Module):
         )
         self.register_buffer("parents", parent_mask(graph)[codec.owner][:, codec.owner].float(), False)
 
-    def conditionals(self, codes: Tensor) -> tuple[Tensor, Tensor]:
+    def conditionals(self, codes: Tensor, level: int | None = None) -> tuple[Tensor, Tensor]:
         """a and b."""
-        log_scale, offset = self.affine(codes).squeeze(-1)
+        log_scale, offset = self.affine(codes, level).squeeze(-1)
         return LOG_SCALE_BOUND * (log_scale / LOG_SCALE_BOUND).tanh(), offset
 
-    def mechanisms(self, codes: Tensor, noise: Tensor) -> Tensor:
-        """Every variable from its own noise and the given codes of its parents."""
-        log_scale, offset = self.conditionals(codes)
-        result = log_scale.exp() * (self._spline(codes).inv(noise) if self.spline else noise) + offset
+    def mechanisms(self, codes: Tensor, noise: Tensor, level: int) -> Tensor:
+        """The variables at this depth, from their noise and their parents' codes. The others mean nothing."""
+        log_scale, offset = self.conditionals(codes, level)
+        result = log_scale.exp() * (self._spline(codes, level).inv(noise) if self.spline else noise) + offset
         for block in self.category_blocks:
             scores = offset[:, block].log_softmax(1) + noise[:, block]
             result[:, block] = torch.zeros_like(scores).scatter(1, scores.argmax(1, keepdim=True), 1)
         return result
 
-    def forward(self, noise: Tensor, fixed: Tensor | None = None, codes: Tensor | None = None) -> Tensor:
-        """Codes from noise, causes first. Where the mask `fixed` is set, they keep their value in `codes`."""
-        codes = torch.zeros_like(noise) if codes is None else codes
+    def forward(self, noise: Tensor) -> Tensor:
+        """Codes from noise, causes first."""
+        codes = torch.zeros_like(noise)
         for level in range(self.levels):
-            due = self.depth == level
-            codes = torch.where(due if fixed is None else due & ~fixed, self.mechanisms(codes, noise), codes)
+            codes = torch.where(self.depth == level, self.mechanisms(codes, noise, level), codes)
         return codes
 
     def inverse(self, codes: Tensor) -> tuple[Tensor, Tensor]:
@@ -145,11 +156,11 @@ class CausalFlow(nn.Module):
             noise[:, block] = _typical_gumbel_noise(log_chance, codes[:, block].argmax(1, keepdim=True))
         return noise, log_slope, log_density
 
-    def _spline(self, codes: Tensor) -> "MonotonicRQSTransform":
+    def _spline(self, codes: Tensor, level: int | None = None) -> "MonotonicRQSTransform":
         from zuko.transforms import MonotonicRQSTransform
 
         assert self.spline is not None
-        return MonotonicRQSTransform(*self.spline(codes)[0].split(SPLINE_BINS, -1), bound=4.0)
+        return MonotonicRQSTransform(*self.spline(codes, level)[0].split(SPLINE_BINS, -1), bound=4.0)
 
 
 def _typical_gumbel_noise(log_chance: Tensor, winner: Tensor) -> Tensor:

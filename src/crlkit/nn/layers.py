@@ -1,8 +1,7 @@
 """Small building blocks."""
 
-import functools
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from itertools import pairwise
 from typing import Any
 
@@ -37,6 +36,13 @@ def batched_mlp(count: int, *widths: int, activation: Callable[[], nn.Module] = 
     return nn.Sequential(*layers[:-1])
 
 
+def apply_chosen(networks: nn.Sequential, inputs: Tensor, chosen: Tensor) -> Tensor:
+    """Only some networks of a `batched_mlp`."""
+    for layer in networks:
+        inputs = layer(inputs, chosen) if isinstance(layer, BatchedLinear) else layer(inputs)
+    return inputs
+
+
 class ObservationScale(nn.Module):
     """The training split's mean observation and spread. The loop calls every module's `fit_observations`."""
 
@@ -60,7 +66,6 @@ class ObservationScale(nn.Module):
         return (observations - self.mean).mul_(1 / self.deviation)
 
 
-@functools.cache
 def has_bfloat16(device_type: str) -> bool:
     if device_type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
@@ -72,4 +77,6 @@ def mixed_precision(module: nn.Module, device: torch.device) -> AbstractContextM
 
     Only those layers use it: codes, flows and densities need more than its three digits.
     """
-    return torch.autocast(device.type, torch.bfloat16, enabled=module.training and has_bfloat16(device.type))
+    if module.training and has_bfloat16(device.type):
+        return torch.autocast(device.type, torch.bfloat16)
+    return nullcontext()

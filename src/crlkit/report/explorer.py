@@ -48,7 +48,7 @@ class Explorer:
                 "`Run.counterfactual` in Python."
             )
         self.run, self.names = run, [variable.name for variable in run.variables]
-        self.graph = run.method.task.graph or Graph.of(self.names)
+        self.graph = run.graph or Graph.of(self.names)
         learned = run.specification.learned_graph
         self.undirected = LearnedGraph(**learned).undirected if learned else []
         self.held_out: Dataset | None = None

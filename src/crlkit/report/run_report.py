@@ -36,13 +36,12 @@ def write_report(run: Run, data: Dataset, evaluation: Evaluation) -> None:
     rows = rows.subset(np.random.default_rng(0).permutation(len(rows))[:8])
     has_pictures = len(run.shape) == 3
     headline = {entry["title"]: f"{entry['value']:.3f}" for entry in evaluation.metrics.values()}
-    graph = run.method.task.graph or data.graph
     settings = {"seed": specification.seed} | specification.settings | specification.versions
     sections = [
         section(
             "Summary",
             facts(headline | {"Steps": f"{int(run.history['step'].iloc[-1]):,}"}),
-            graph_diagram(graph) if graph and not evaluation.learned_graph else "",
+            *([] if evaluation.learned_graph else _graph(run, data)),
             f"In training, the method saw: {', '.join(['observations', *sorted(run.method.task.signals)])}.",
         ),
         _learned_graph(evaluation),
@@ -86,6 +85,18 @@ def _strips(run: Run, data: Dataset, rows: Dataset) -> Markup:
         strips.append(_grid(f"do({variable.name})", ["input", *titles], with_inputs))
     lead = "A row is one held-out picture with the variable set to each value. Only its effects follow."
     return section("Counterfactuals", *strips, lead=lead)
+
+
+def _graph(run: Run, data: Dataset) -> list[str]:
+    if run.graph is None:
+        return [graph_diagram(data.graph), "The data's graph."] if data.graph else []
+    if run.method.task.graph:
+        return [graph_diagram(run.graph)]
+    truth = f" The data's graph is: {data.graph}." if data.graph else ""
+    return [
+        graph_diagram(run.graph),
+        f"The method learned this graph, and its counterfactuals follow it.{truth}",
+    ]
 
 
 def _learned_graph(evaluation: Evaluation) -> Markup:

@@ -12,11 +12,11 @@ from PIL import Image
 from crlkit.core.variables import Variable
 from crlkit.data.dataset import Dataset
 from crlkit.evaluation.results import Evaluation
-from crlkit.evaluation.sequences import clip_numbers
 from crlkit.metrics.results import Scores, shown
 from crlkit.report.figures import COLOURS
 from crlkit.report.page import notes, part, render, section, side_by_side, table
 from crlkit.scm.model import Array
+from crlkit.training.inference import clip_numbers
 from crlkit.training.run import Run
 
 SHOWN_CLIPS, MOST_FRAMES, MOST_VARIABLES, FITTED_ROWS = 4, 64, 24, 1024

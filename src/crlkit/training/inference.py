@@ -68,12 +68,17 @@ def _as_codes(output: Any, rows: int) -> NDArray[Any]:
     return output.reshape(rows, -1).copy() if output.ndim != 3 else output.copy()
 
 
+def clip_numbers(rows: Dataset) -> NDArray[np.int64]:
+    """For each row, its clip: one camera's frames of one episode."""
+    return rows.table.groupby([key for key in ("instance", "view") if key in rows.table]).ngroup().to_numpy()
+
+
 def _windows(data: Dataset, frames: int) -> NDArray[np.int64]:
     """Each row's last `frames` frames. A clip's first frame stands in for those before it."""
     rows = np.arange(len(data))
     if "time" not in data.table:
         return np.repeat(rows[:, None], frames, axis=1)
-    clip = data.table.groupby([key for key in ("instance", "view") if key in data.table]).ngroup().to_numpy()
+    clip = clip_numbers(data)
     order = np.lexsort((data.table["time"].to_numpy(), clip))
     first = np.searchsorted(clip[order], clip[order])
     windows = np.empty((len(data), frames), np.int64)

@@ -15,6 +15,7 @@ from crlkit.core.progress import progress, say
 from crlkit.methods.base import Batch, Method
 from crlkit.training.batches import Batches
 from crlkit.training.checkpoint import load_checkpoint, save_checkpoint
+from crlkit.training.compiling import compiled_loss
 from crlkit.training.memory import returning_freed_memory, reuse_freed_memory
 from crlkit.training.optimizers import build_optimizers
 from crlkit.training.schedule import Record, Schedule
@@ -43,6 +44,7 @@ class Trainer:
         self.settings = method.settings
         self.schedule = Schedule(self.settings, self.settings.steps, len(training))
         self.history: list[Record] = []
+        self.loss = compiled_loss(method) if self.settings.compile else method.loss
         self.optimizers = build_optimizers(method)
         self.rates = [
             (group, group["lr"]) for optimizer in self.optimizers for group in optimizer.param_groups
@@ -93,17 +95,19 @@ class Trainer:
         for step, share, batch in zip(steps, shares, batches, strict=True):
             for group, rate in self.rates:
                 group["lr"] = rate * self.schedule.rate_factor(step)
-            terms = self.method.loss(batch, share)
             for optimizer in self.optimizers:
                 optimizer.zero_grad()
-            torch.stack(list(terms.values())).sum().backward()
+            terms = self.loss(batch, share)
+            # A copy, which outlives a CUDA graph's own outputs.
+            values = torch.stack(list(terms.values()))
+            values.sum().backward()
             if self.fabric.world_size > 1:
                 self._share([p.grad for p in self.method.parameters() if p.grad is not None])
             if self.settings.clip_gradients:
                 nn.utils.clip_grad_norm_(self.method.parameters(), self.settings.clip_gradients, foreach=True)
             for optimizer in self.optimizers:
                 optimizer.step()
-            yield {name: term.detach() for name, term in terms.items()}
+            yield dict(zip(terms, values.detach(), strict=True))
 
     def _share(self, tensors: list[Tensor]) -> None:
         """Average over the devices in one message. Unlike DDP, this suits losses with inner gradients."""

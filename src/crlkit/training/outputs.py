@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from PIL import Image
+from torch import Tensor
 
 from crlkit.core.errors import CrlkitError
-from crlkit.core.files import replacing, visible_entries
+from crlkit.core.files import digest, locked, replacing, visible_entries
 from crlkit.core.progress import progress
 from crlkit.core.tables import write_table
 from crlkit.training.inference import row_slices
@@ -25,20 +26,30 @@ def write_picture(picture: NDArray[Any], path: Path) -> None:
 
 
 def write_samples(run: Run, folder: Path, count: int, do: Do, seed: int) -> None:
-    """Pictures with `labels.csv`, or `observations.npy` with it."""
-    if visible_entries(folder):
-        raise CrlkitError(f"{folder} is not empty. Use another --out.")
+    """Pictures with `labels.csv`, or `observations.npy` with it. Repeating an interrupted call resumes it."""
     codes = run.sample_codes(count, do, seed=seed)
     labels = run.labels_of(codes)
-    if len(run.shape) == 1:
-        with replacing(folder / "observations.npy") as temporary:
-            np.save(temporary, run.decode(codes))
-    else:
-        names = [f"{row:06d}.png" for row in range(count)]
-        labels = pd.concat([pd.DataFrame({"file": names}), labels], axis=1)
-        with progress("Drawing", count) as advance:
-            for part in row_slices(count, run.shape):
-                for name, picture in zip(names[part], run.decode(codes[part]), strict=True):
-                    write_picture(picture, folder / name)
-                    advance()
-    write_table(labels, folder / "labels.csv")
+    # It names what is being drawn, so that only the same call may finish the folder.
+    marker = folder / f".unfinished-{digest(run.specification.identity(), count, dict(do), seed)}"
+    with locked(folder, wait=False):
+        if visible_entries(folder) and not marker.exists():
+            raise CrlkitError(f"{folder} is not empty. Use another --out.")
+        marker.touch()
+        if len(run.shape) == 1:
+            with replacing(folder / "observations.npy") as temporary:
+                np.save(temporary, run.decode(codes))
+        else:
+            names = [f"{row:06d}.png" for row in range(count)]
+            labels = pd.concat([pd.DataFrame({"file": names}), labels], axis=1)
+            _draw(run, codes, [folder / name for name in names])
+        write_table(labels, folder / "labels.csv")
+        marker.unlink()
+
+
+def _draw(run: Run, codes: Tensor, paths: list[Path]) -> None:
+    with progress("Drawing", len(paths)) as advance:
+        for part in row_slices(len(paths), run.shape):
+            if not paths[part][-1].exists():
+                for path, picture in zip(paths[part], run.decode(codes[part]), strict=True):
+                    write_picture(picture, path)
+            advance(len(paths[part]))

@@ -21,9 +21,10 @@ from crlkit.methods.base import METHODS, Method
 from crlkit.structure.contradictions import contradictions
 from crlkit.structure.learning import wants_learning, with_learned_graph
 from crlkit.training.backbones import Backbone
-from crlkit.training.fitting import claim_folder, fit, plan_job
+from crlkit.training.fitting import fit
 from crlkit.training.inference import choose_device
 from crlkit.training.loop import seeded
+from crlkit.training.planning import claim_folder, plan_job
 from crlkit.training.run import Run, load_run
 from crlkit.training.signals import with_fewer_labels
 

@@ -14,6 +14,7 @@ from torch.nn import functional
 
 from crlkit.core.errors import CrlkitError, unknown_name
 from crlkit.core.files import read_json
+from crlkit.core.graph import Graph
 from crlkit.core.progress import say
 from crlkit.core.variables import Variable
 from crlkit.data.dataset import Dataset, Description
@@ -53,6 +54,11 @@ class Run:
     def variables(self) -> tuple[Variable, ...]:
         """Empty for a method that saw neither labels nor a graph."""
         return self.method.task.variables
+
+    @property
+    def graph(self) -> Graph | None:
+        """The graph that the method was given, or has learned."""
+        return getattr(self.method, "graph", self.method.task.graph)
 
     @property
     def report(self) -> Path:
@@ -127,7 +133,7 @@ class Run:
         codes = self.sample_codes(count, do, seed=seed)
         table = pd.DataFrame(self.values_of(codes), columns=[f"factor/{v.name}" for v in self.variables])
         table = with_splits(table.assign(file=table.index.astype(str), instance=table.index), seed)
-        return Dataset(Description(self.variables, self.method.task.graph), table, self.decode(codes))
+        return Dataset(Description(self.variables, self.graph), table, self.decode(codes))
 
     # What follows works on codes and stored values, for callers that reuse them.
 
@@ -202,13 +208,17 @@ class Run:
             [to_stored(self.method.decode(codes[part])) for part in row_slices(len(codes), self.shape)]
         )
 
-    @torch.no_grad()
     def edit(
         self, data: Dataset, values: NDArray[np.float64], propagate: bool = True, codes: Tensor | None = None
     ) -> NDArray[Any]:
-        """Counterfactuals in stored form. What the decoder misses is noise too, so it is carried over."""
-        method, before = self._intervener(), self.codes(data) if codes is None else codes
-        after = self.intervened(before, values, propagate)
+        """Counterfactuals in stored form."""
+        before = self.codes(data) if codes is None else codes
+        return self.redraw(data, before, self.intervened(before, values, propagate))
+
+    @torch.no_grad()
+    def redraw(self, data: Dataset, before: Tensor, after: Tensor) -> NDArray[Any]:
+        """The observations with other codes. What the decoder misses is noise too, so it is carried over."""
+        method = self._intervener()
         edited = np.empty((len(data), *data.store.shape[1:]), data.store.dtype)
         for part in row_slices(len(data), self.shape):
             observations = to_inputs(torch.from_numpy(data.observations(part)).to(self.device))

@@ -13,7 +13,7 @@ from crlkit.core.graph import Graph
 from crlkit.core.variables import Variable
 from crlkit.methods.base import METHODS, Method, Signal, Task
 
-FORMAT = 1
+FORMAT = 2
 SPECIFICATION, WEIGHTS, CHECKPOINT = "run.json", "model.safetensors", "checkpoint.safetensors"
 HISTORY, SCORES, REPORT = "history.csv", "scores.json", "report.html"
 RUN_FILES = (REPORT, SCORES, WEIGHTS, HISTORY, CHECKPOINT, SPECIFICATION)
