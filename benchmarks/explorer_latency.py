@@ -15,8 +15,10 @@ from crlkit.report.explorer_page import serving
 
 MOVE = """async share => {
     const slider = document.querySelector("input[type=range]"), view = document.querySelector("#view");
+    const shown = () => view.querySelectorAll("img")[1]?.src, before = shown();
     const changed = new Promise(done => {
-        new MutationObserver(done).observe(view, {subtree: true, childList: true, attributeFilter: ["src"]});
+        const check = () => shown() && shown() != before && done();
+        new MutationObserver(check).observe(view, {subtree: true, childList: true, attributeFilter: ["src"]});
     });
     const start = performance.now();
     slider.value = +slider.min + share * (slider.max - slider.min);
@@ -24,7 +26,7 @@ MOVE = """async share => {
     await changed;
     await Promise.all([...view.querySelectorAll("img")].map(picture => picture.decode()));
     await new Promise(requestAnimationFrame);
-    return [performance.now() - start, view.querySelectorAll("img")[1].src];
+    return [performance.now() - start, shown()];
 }"""
 
 with serving(Explorer(crlkit.load_run(sys.argv[1]))) as address, sync_playwright() as driver:

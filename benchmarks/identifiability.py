@@ -1,16 +1,18 @@
 """Each image method on synthetic data that meets its assumptions, and on data that breaks one.
 
-Usage: python benchmarks/identifiability.py [METHOD ...] [--seeds 3]
+Usage: python benchmarks/identifiability.py [METHOD ...] [--seeds 101 102 103]
 
-Methods keep their defaults, but for the number of codes. Scores are on the test split.
+Methods keep their defaults, but for the number of codes. A seed chooses the process, samples and weights.
+Scores are on the test split, for seeds that no default was chosen on.
 """
 
 import argparse
-import statistics
 from dataclasses import dataclass, field
 
+import joblib
+
 import crlkit
-from crlkit.core.progress import console
+from crlkit.core.progress import quiet
 
 SHIFTING = {"graph": "none", "design": "environments", "changes": "all", "intervention": "shift,noise"}
 PARTLY_SHIFTING = SHIFTING | {"targets": "z1,z2,z3", "environments": 11}
@@ -59,10 +61,11 @@ CASES = [
 
 
 def measure(method, case, scene, seed):
-    data = crlkit.generate("synthetic", **scene)
-    run = crlkit.train(method, data, seed=seed, report=False, **case.settings)
-    test = data.split("test")
-    codes = run.encode(test)[:, [not name.startswith("style.") for name in run.code_names]]
+    with quiet():
+        data = crlkit.generate("synthetic", seed=seed, structure_seed=seed, **scene)
+        run = crlkit.train(method, data, seed=seed, threads=1, report=False, **case.settings)
+        test = data.split("test")
+        codes = run.encode(test)[:, [not name.startswith("style.") for name in run.code_names]]
     factors = test.factors[:, : case.scored]
     return crlkit.score(factors, codes, metrics=[case.metric], context=False)[case.metric]
 
@@ -70,17 +73,19 @@ def measure(method, case, scene, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("methods", nargs="*")
-    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[101, 102, 103])
     arguments = parser.parse_args()
-    console.quiet = True
+    rows = [(name, case) for case in CASES for name in case.methods if name in (arguments.methods or [name])]
+    scores = joblib.Parallel(-1, return_as="generator", batch_size=1)(
+        joblib.delayed(measure)(method, case, scene, seed)
+        for method, case in rows
+        for scene in (case.data, case.data | case.broken)
+        for seed in arguments.seeds
+    )
     print("| Method | Score | Assumptions met | Broken | By |\n|---|---|---|---|---|")
-    for case in CASES:
-        for method in (name for name in case.methods if name in (arguments.methods or case.methods)):
-            met, broken = (
-                statistics.mean(measure(method, case, scene, seed) for seed in range(arguments.seeds))
-                for scene in (case.data, case.data | case.broken)
-            )
-            print(f"| `{method}` | {case.metric} | {met:.3f} | {broken:.3f} | {case.breach} |", flush=True)
+    for method, case in rows:
+        met, broken = (", ".join(f"{next(scores):.3f}" for _ in arguments.seeds) for _ in range(2))
+        print(f"| `{method}` | {case.metric} | {met} | {broken} | {case.breach} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,15 +1,16 @@
 """The temporal methods on synthetic sequences that meet their assumptions, and TDRL where its own are broken.
 
-Usage: python benchmarks/temporal_identifiability.py [METHOD ...] [--seed 0]
+Usage: python benchmarks/temporal_identifiability.py [METHOD ...] [--seeds 0 1 2]
 
-Methods keep their defaults. The seed chooses the process, samples and weights. Scores are on the test split.
+Methods keep their defaults. A seed chooses the process, samples and weights. Scores are on the test split.
 """
 
 import argparse
-import time
+
+import joblib
 
 import crlkit
-from crlkit.core.progress import console
+from crlkit.core.progress import quiet
 
 CASES = {
     "lagged effects": ({}, ["tdrl", "caring", "idol"]),
@@ -32,21 +33,30 @@ CASES = {
     ),
 }
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("methods", nargs="*")
-parser.add_argument("--seed", type=int, default=0)
-arguments = parser.parse_args()
-console.quiet = True
-print("| Sequences | Method | MCC | Seconds |\n|---|---|---|---|")
-for case, (scene, methods) in CASES.items():
-    data = crlkit.generate(
-        "synthetic", design="sequences", seed=arguments.seed, structure_seed=arguments.seed, **scene
+
+def measure(method, scene, seed):
+    with quiet():
+        data = crlkit.generate("synthetic", design="sequences", seed=seed, structure_seed=seed, **scene)
+        run = crlkit.train(method, data, seed=seed, threads=1, report=False)
+        return crlkit.evaluate(run, data, metrics="mcc", context=False)["mcc"]
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("methods", nargs="*")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    arguments = parser.parse_args()
+    rows = [
+        (case, name) for case in CASES for name in CASES[case][1] if name in (arguments.methods or [name])
+    ]
+    scores = joblib.Parallel(-1, return_as="generator", batch_size=1)(
+        joblib.delayed(measure)(method, CASES[case][0], seed)
+        for case, method in rows
+        for seed in arguments.seeds
     )
-    for method in (name for name in methods if name in (arguments.methods or methods)):
-        started = time.process_time()
-        run = crlkit.train(method, data, seed=arguments.seed, report=False, force=True)
-        seconds, mcc = (
-            time.process_time() - started,
-            crlkit.evaluate(run, data, metrics="mcc", context=False)["mcc"],
+    print("| Sequences | Method | MCC |\n|---|---|---|")
+    for case, method in rows:
+        print(
+            f"| {case} | `{method}` | {', '.join(f'{next(scores):.3f}' for _ in arguments.seeds)} |",
+            flush=True,
         )
-        print(f"| {case} | `{method}` | {mcc:.3f} | {seconds:.0f} |", flush=True)
