@@ -4,7 +4,6 @@ from PIL import Image
 
 from crlkit import CrlkitError, load_data
 from crlkit.data.images import find_images, read_image
-from crlkit.data.plain_png import plain_png
 
 PATTERN = np.kron(np.arange(12, dtype=np.uint8).reshape(3, 4) * 20, np.ones((8, 8), np.uint8))
 
@@ -110,23 +109,6 @@ def test_stray_files_and_runs_are_not_pictures(tmp_path):
         (tmp_path / name).touch()
     (tmp_path / "loop").symlink_to(tmp_path)
     assert find_images(tmp_path) == [tmp_path / "a.PNG"]
-
-
-@pytest.mark.parametrize("mode", ["1", "L", "LA", "P", "RGB", "RGBA", "I;16"])
-@pytest.mark.parametrize("extra", ["nothing", "dpi", "transparency", "exif"])
-def test_the_short_way_for_png_files_gives_the_same_pixels(mode, extra, tmp_path):
-    noise = np.random.default_rng(0).integers(256, size=(150, 170, 4), dtype=np.uint8)
-    image = Image.fromarray(noise).convert("L" if mode == "I;16" else mode).convert(mode)
-    (exif := Image.Exif())[0x0112] = 6
-    settings = {
-        "dpi": (96, 96),
-        "exif": exif,
-        "transparency": None if "A" in mode else image.getpixel((0, 0)),
-    }
-    image.save(path := tmp_path / "a.png", **{key: value for key, value in settings.items() if key == extra})
-    assert np.array_equal(read_image(str(path)), read_image(path.read_bytes()))
-    is_plain = mode in ("L", "RGB", "RGBA") and (extra in ("nothing", "dpi") or settings[extra] is None)
-    assert (plain_png(str(path)) is not None) == is_plain
 
 
 @pytest.mark.parametrize("position", [3, 19, 23, 45, 60])

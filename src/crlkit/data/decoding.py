@@ -20,7 +20,6 @@ from crlkit.data.images import (
     white_level,
 )
 from crlkit.data.options import DataOptions
-from crlkit.data.plain_png import plain_mode
 
 SURVEYED = 32
 CHUNK_BYTES = 8_000_000
@@ -80,12 +79,10 @@ def _is_grey(mode: str) -> bool:
 def _modes(pictures: Iterable[Named]) -> set[str]:
     """Pillow's modes, up to the first colour picture, which settles both the channels and the scale."""
     modes = set()
-    for picture, name in pictures:
-        if not (mode := isinstance(picture, str) and plain_mode(picture)):
-            with opened(picture, name) as image:
-                mode = image.mode
-        modes.add(mode)
-        if not _is_grey(mode):
+    for named in pictures:
+        with opened(*named) as image:
+            modes.add(image.mode)
+        if not _is_grey(image.mode):
             break
     return modes
 

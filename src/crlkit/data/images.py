@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps
 
 from crlkit.core.errors import CrlkitError
-from crlkit.data.plain_png import SMALL_FILE_BYTES, plain_png
 
 Picture = str | os.PathLike[str] | bytes | Image.Image
 Named = tuple[Picture, str]
@@ -25,6 +24,7 @@ FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP")
 DEFAULT_SIDE = 128
 MAX_PIXELS = 80_000_000
 MAX_FILES = 2_000_000
+SMALL_FILE_BYTES = 2**17
 RUN_FILES = ("run.json", "model.safetensors")
 """A run that was saved beside its data is not data."""
 CAMERA_BITS = (8, 10, 12, 14, 16)
@@ -68,16 +68,13 @@ def read_image(
     `white` is the value that becomes 255 in a 16-bit or floating-point picture: pass the dataset's
     `description.options.get("white")`. `name` stands for the picture in an error.
     """
-    if isinstance(picture, str) and picture.endswith(".png") and (image := plain_png(picture)):
-        image = _as_bytes(image, white) if image.mode == "RGBA" else image
-    else:
-        with opened(picture, name) as image:
-            if shape and image is not picture:
-                image.draft(None, (2 * max(shape[:2]),) * 2)  # JPEG can skip detail while it decodes.
-            image.load()
-            if _orientation(image) > 1:
-                image = ImageOps.exif_transpose(image)
-            image = _as_bytes(image, white)
+    with opened(picture, name) as image:
+        if shape and image is not picture:
+            image.draft(None, (2 * max(shape[:2]),) * 2)  # JPEG can skip detail while it decodes.
+        image.load()
+        if _orientation(image) > 1:
+            image = ImageOps.exif_transpose(image)
+        image = _as_bytes(image, white)
     return fitted(image, shape or (image.height, image.width, len(image.mode)))
 
 
