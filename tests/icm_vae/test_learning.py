@@ -91,6 +91,12 @@ def test_pendulum_shadows_follow_their_own_variables(method, variable_dim):
     assert max(figures[name]["error"] for name in ("shadow_length", "shadow_position")) < 0.5
 
 
+def test_shadows_follow_their_own_variables_with_few_labels():
+    run = crlkit.train("icm-vae", "pendulum", size=48, samples=3000, label_fraction=0.03)
+    figures = run.scores["counterfactuals"]["variables"]
+    assert max(figures[name]["error"] for name in ("shadow_length", "shadow_position")) < 0.5
+
+
 @pytest.mark.parametrize("preset", ["paper", "paper-circuit"])
 def test_presets_take_steps(preset):
     run = crlkit.train(

@@ -117,3 +117,9 @@ def test_views_identify_the_shared_block_if_the_codes_can_hold_it(method):
         trained_score(method, synthetic(design="views", variables=8), "r2", **settings | {"steps": 400})
         < 0.75
     )
+
+
+def test_environments_identify_each_variable_in_pictures():
+    data = crlkit.generate("refraction", size=32, design="environments", changes="all", environments=41)
+    run = crlkit.train("sufficient-change", data, steps=1200, refit_steps=500, threads=1, report=False)
+    assert scored(run, data) > 0.95
