@@ -78,7 +78,7 @@ def clip(frames, side):
     content, scenery = io.BytesIO(), picture(0, (2 * side, side), grain=8)
     with av.open(content, "w", "mp4") as container:
         stream = container.add_stream("libx264", 30, options={"preset": "veryfast"})
-        stream.width = stream.height = side
+        stream.codec_context.width = stream.codec_context.height = side
         for frame in range(frames):
             left = frame % side
             container.mux(stream.encode(av.VideoFrame.from_image(scenery.crop((left, 0, left + side, side)))))
@@ -97,7 +97,7 @@ def bare_picture(source):
 def bare_video(path):
     reformatter = av.video.reformatter.VideoReformatter()
     with av.open(path) as container:
-        container.streams.video[0].thread_count = 1
+        container.streams.video[0].codec_context.thread_count = 1
         for frame in container.decode(video=0):
             reformatter.reformat(frame, 128, 128, "rgb24", interpolation="AREA", threads=1).to_ndarray()
 

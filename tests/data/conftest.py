@@ -26,7 +26,7 @@ def video(levels, size=(32, 24), rotation=0):
         stream = container.add_stream(
             "libx264", 10, options={"crf": "1", "preset": "veryfast", "threads": "1"}
         )
-        stream.width, stream.height = size
+        stream.codec_context.width, stream.codec_context.height = size
         if rotation:
             stream.set_display_rotation(rotation)
         for level in levels:

@@ -30,7 +30,9 @@ def write(path, *, streamed=False, sound=False, uneven=False):
     rng = np.random.default_rng(0)
     with Pipe(path, "w") as pipe, av.open(pipe if streamed else path, "w", form, options) as container:
         stream = container.add_stream(codec, 10, options={"g": "5", "threads": "1"})
-        stream.width, stream.height, stream.pix_fmt = 32, 24, "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        stream.codec_context.width, stream.codec_context.height = 32, 24
+        stream.codec_context.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        container.metadata["title"] = "cafe"
         if sound:
             audio = container.add_stream({"webm": "libopus", "avi": "mp2"}.get(form, "aac"), 48000)
             silence = av.AudioFrame.from_ndarray(np.zeros((2, 5 * 48000), np.float32), "fltp", "stereo")
@@ -65,4 +67,18 @@ def test_a_truncated_video_is_refused(name, streamed, labels, tmp_path):
     if labels:
         (tmp_path / "labels.csv").write_text(labels.format(name))
     with pytest.raises(CrlkitError, match=f"{name} is truncated"):
+        load_data(tmp_path)
+
+
+def test_a_title_that_is_not_utf8_does_not_matter(tmp_path):
+    path = write(tmp_path / "a.avi")
+    assert b"cafe" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"cafe", "café".encode("latin-1")))
+    assert len(load_data(tmp_path)) == FRAMES
+
+
+def test_an_unknown_codec_is_named_as_the_cause(tmp_path):
+    path = write(tmp_path / "a.avi")
+    path.write_bytes(path.read_bytes().replace(b"MJPG", b"QQQQ"))
+    with pytest.raises(CrlkitError, match=r"a\.avi has a codec that"):
         load_data(tmp_path)

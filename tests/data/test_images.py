@@ -1,3 +1,5 @@
+import contextlib
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -79,12 +81,22 @@ def test_one_colour_picture_makes_all_colour(tmp_path, make):
     assert (data.observations() == 9).all()
 
 
+@pytest.mark.parametrize("form", ["PNG", "JPEG", "BMP", "TIFF", "WEBP"])
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_cut_picture_is_refused_unless_every_pixel_is_there(make, form):
+    content = make.encoded(Image.fromarray(PATTERN), form)
+    whole = read_image(content)
+    for length in range(len(content)):
+        with contextlib.suppress(CrlkitError):
+            assert np.array_equal(read_image(content[:length]), whole)
+
+
 def test_what_is_not_one_picture_is_refused_by_name(tmp_path, make):
     make.flat(1).save(tmp_path / "stack.tif", save_all=True, append_images=[make.flat(2)] * 2)
     make.flat(1).convert("RGBX").save(tmp_path / "four.tif")
     Image.fromarray(np.full((4, 4), -5, np.float32)).save(tmp_path / "signed.tif")
     Image.new("1", (9000, 9000)).save(tmp_path / "huge.png")
-    (tmp_path / "cut.png").write_bytes(make.encoded(Image.fromarray(PATTERN))[:70])
+    (tmp_path / "cut.png").write_bytes(make.encoded(Image.fromarray(PATTERN))[:55])
     (tmp_path / "script.png").write_text("%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 5 5\n")
     causes = {"stack": "3 planes", "four": "4 channels", "signed": "negative", "huge": "limit"}
     causes |= {"cut": "truncated", "script": "damaged"}

@@ -98,7 +98,7 @@ def _frames(
         _check_frames(video, name, frame_count(video, name), labelled)
     with _opened(video, name) as (container, stream):
         # Videos are decoded side by side, unless there is only one.
-        stream.thread_type, stream.thread_count = "AUTO", 0 if alone else 1
+        stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", 0 if alone else 1
         for count, frame in enumerate(container.decode(stream), 1):
             if frame.is_corrupt:
                 raise CrlkitError(f"Frame {count - 1} of {name} is damaged. Replace the video.")
@@ -127,11 +127,13 @@ def _opened(video: Video, name: str) -> Iterator[tuple[Any, Any]]:
 
     source = io.BytesIO(video) if isinstance(video, bytes) else str(video)
     try:
-        with av.open(source, "r", container_options=PLAIN_CONTAINERS, metadata_errors="ignore") as container:
+        with av.open(source, "r", container_options=PLAIN_CONTAINERS) as container:
             if not container.streams.video:
                 raise CrlkitError(f"{name} has no video stream. Replace it.")
             stream = container.streams.video[0]
-            if stream.width * stream.height > MAX_PIXELS:
+            if (codec := stream.codec_context) is None:
+                raise CrlkitError(f"{name} has a codec that FFmpeg cannot decode. Save it again as H.264.")
+            if codec.width * codec.height > MAX_PIXELS:
                 raise CrlkitError(
                     f"{name} is over the limit of {MAX_PIXELS:,} pixels a frame. Scale it down."
                 )
