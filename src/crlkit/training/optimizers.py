@@ -1,5 +1,6 @@
 """Adam, and Muon for the hidden matrices of the encoder and decoder."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,7 +9,6 @@ from torch import Tensor, nn
 
 from crlkit.methods.base import Method
 from crlkit.nn.encoders import BackboneEncoder
-from crlkit.nn.layers import has_bfloat16
 
 BACKBONE_RATE = 0.05
 """A pretrained backbone learns at this share of the learning rate, to keep what it knows."""
@@ -45,7 +45,7 @@ def build_optimizers(method: Method) -> list[torch.optim.Optimizer]:
 class Muon(torch.optim.Optimizer):
     """Momentum with each update's singular values pushed towards 1 (Jordan et al. 2024).
 
-    Unlike `torch.optim.Muon`, it takes convolutions and keeps to float32 where bfloat16 would be emulated.
+    Unlike `torch.optim.Muon`, it takes convolutions, and iterates on small Gram matrices in float32.
     """
 
     MOMENTUM = 0.9
@@ -58,25 +58,38 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
+            by_rank: dict[int, list[tuple[Tensor, Tensor]]] = defaultdict(list)
             for weight in (weight for weight in group["params"] if weight.grad is not None):
                 if not self.state[weight]:
                     self.state[weight]["momentum"] = torch.zeros_like(weight)
                 momentum = self.state[weight]["momentum"].lerp_(weight.grad, 1 - self.MOMENTUM)
                 update = _as_matrix(weight.grad.lerp_(momentum, self.MOMENTUM))
-                tall = len(update) > update.shape[1]
-                update = self._orthogonalised(update.T).T if tall else self._orthogonalised(update)
-                _as_matrix(weight).sub_(
-                    update, alpha=group["lr"] * max(1, len(update) / update.shape[1]) ** 0.5
-                )
+                by_rank[min(update.shape)].append((_as_matrix(weight), update))
+            for pairs in by_rank.values():
+                grams = [u.T @ u if len(u) > u.shape[1] else u @ u.T for _, u in pairs]
+                for (weight, update), whitening in zip(
+                    pairs, self._whitening(torch.stack(grams)), strict=True
+                ):
+                    if (tallness := len(update) / update.shape[1]) > 1:
+                        weight.addmm_(update, whitening.T, alpha=-group["lr"] * tallness**0.5)
+                    else:
+                        weight.addmm_(whitening, update, alpha=-group["lr"])
 
-    def _orthogonalised(self, wide: Tensor) -> Tensor:
+    def _whitening(self, grams: Tensor) -> Tensor:
+        """For each G = XXᵀ, the W for which WX is the Newton-Schulz iterate of X.
+
+        An iteration multiplies X by a polynomial of G, so X itself, which is far wider, is needed only twice.
+        """
         a, b, c = self.COEFFICIENTS
-        wide = wide.to(torch.bfloat16 if has_bfloat16(wide.device.type) else torch.float32)
-        wide = wide / (wide.norm() + 1e-12)
-        for _ in range(self.ITERATIONS):
-            gram = wide @ wide.T
-            wide = torch.addmm(wide, torch.addmm(gram, gram, gram, beta=b, alpha=c), wide, beta=a)
-        return wide
+        squared_norms = grams.diagonal(0, 1, 2).sum(1)[:, None, None] + 1e-24
+        grams, whitening = grams / squared_norms, squared_norms.rsqrt()
+        for iteration in range(self.ITERATIONS):
+            factor = torch.baddbmm(grams, grams, grams, beta=b, alpha=c)
+            factor.diagonal(0, 1, 2).add_(a)
+            whitening = factor @ whitening if iteration else factor * whitening
+            if iteration + 1 < self.ITERATIONS:
+                grams = factor @ grams @ factor
+        return whitening
 
 
 def _as_matrix(weight: Tensor) -> Tensor:
