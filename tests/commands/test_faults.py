@@ -138,3 +138,12 @@ def test_too_large_a_model_gets_one_message_and_leaves_the_folder_free(pictures,
     arguments = "train", "supervised", "plants", "--out", "run", "--width", 2**44
     assert "Out of memory" in cli(*arguments, fails=True).err
     train("supervised", "plants")
+
+
+def test_a_name_that_the_terminal_lacks_is_escaped(tmp_path):
+    table = tmp_path / "factors.csv"
+    values = np.random.default_rng(0).normal(size=(60, 2))
+    np.savetxt(table, values, delimiter=",", header="θ,b", comments="", encoding="utf-8")
+    command = [sys.executable, "-m", "crlkit", "score", table, table, "--metrics", "mcc"]
+    printed = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert rb"\u03b8" in printed and b"1.000" in printed

@@ -1,5 +1,6 @@
 """The `crlkit` command. A subcommand is the function `command` in the module of its name."""
 
+import io
 import os
 import re
 import sys
@@ -40,6 +41,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     # Worker processes would otherwise import a stray random.py from the working directory.
     os.environ.setdefault("PYTHONSAFEPATH", "1")
+    # A name that the terminal cannot show should not cost the user the results.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     app = new_app(
         "crlkit", "Learn causal variables from images and video, score any encoder, and draw counterfactuals."
     )
