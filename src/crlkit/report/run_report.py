@@ -89,11 +89,8 @@ def _strips(run: Run, data: Dataset, rows: Dataset) -> Markup:
 
 def _graph(run: Run, data: Dataset) -> list[str]:
     if run.graph is None:
-        return (
-            [graph_diagram(data.graph), "That is the data's graph, unknown to the method."]
-            if data.graph
-            else []
-        )
+        caption = "That is the data's graph, unknown to the method."
+        return [graph_diagram(data.graph), caption] if data.graph else []
     if run.method.task.graph:
         return [graph_diagram(run.graph)]
     truth = f" The data's graph is: {data.graph}." if data.graph else ""
