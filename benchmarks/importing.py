@@ -28,7 +28,7 @@ from PIL import Image
 
 from crlkit import load_data
 from crlkit.core.progress import quiet
-from crlkit.data.video import frame_count
+from crlkit.data.media.video import frame_count
 
 PEAK_MEMORY = """
 import re, sys, crlkit

@@ -23,13 +23,13 @@ if TYPE_CHECKING:
     from crlkit.metrics.results import Scores as Scores
     from crlkit.metrics.scoring import score as score
     from crlkit.pipeline import train as train
+    from crlkit.runs.run import Run as Run
+    from crlkit.runs.run import load_run as load_run
     from crlkit.scenes.base import Scene as Scene
     from crlkit.scm.model import SCM as SCM
     from crlkit.scm.model import Intervention as Intervention
     from crlkit.scm.model import Mechanism as Mechanism
     from crlkit.structure.learning import learn_graph as learn_graph
-    from crlkit.training.run import Run as Run
-    from crlkit.training.run import load_run as load_run
 
 _HOMES = {
     "CrlkitError": "core.errors",
@@ -42,7 +42,7 @@ _HOMES = {
     "Mechanism": "scm.model",
     "Method": "methods.base",
     "MethodSettings": "methods.base",
-    "Run": "training.run",
+    "Run": "runs.run",
     "SCM": "scm.model",
     "Scene": "scenes.base",
     "Variable": "core.variables",
@@ -53,7 +53,7 @@ _HOMES = {
     "learn_graph": "structure.learning",
     "load_data": "data.loading",
     "load_plugin": "core.discovery",
-    "load_run": "training.run",
+    "load_run": "runs.run",
     "run_bench": "bench.runner",
     "score": "metrics.scoring",
     "train": "pipeline",

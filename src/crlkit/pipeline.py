@@ -13,11 +13,11 @@ from crlkit.evaluation.results import Evaluation
 from crlkit.methods.base import Method
 from crlkit.metrics.problem import Unscorable
 from crlkit.report.run_report import write_report
+from crlkit.runs.backbones import names_code
+from crlkit.runs.run import Run
+from crlkit.runs.specification import SCORES
 from crlkit.scenes.base import SCENES
-from crlkit.training.backbones import names_code
 from crlkit.training.request import Request, trained
-from crlkit.training.run import Run
-from crlkit.training.specification import SCORES
 
 
 def train(

@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 
 import crlkit
-from crlkit.training import outputs
+from crlkit.runs import outputs
 
 HOSTILE = "<script>$x_$ (mm)"
 

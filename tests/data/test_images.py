@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from crlkit import CrlkitError, load_data
-from crlkit.data.images import find_images, read_image
+from crlkit.data.media.images import find_images, read_image
 
 PATTERN = np.kron(np.arange(12, dtype=np.uint8).reshape(3, 4) * 20, np.ones((8, 8), np.uint8))
 

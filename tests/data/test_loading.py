@@ -12,7 +12,7 @@ from PIL import Image
 
 import crlkit
 from crlkit import CrlkitError, load_data
-from crlkit.data import decoding, images
+from crlkit.data.media import decoding, images
 from crlkit.data.readers.base import READERS
 
 

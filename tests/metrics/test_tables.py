@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from crlkit import CrlkitError
-from crlkit.core.columns import to_variables
-from crlkit.core.tables import read_table, write_table
+from crlkit.tables.columns import to_variables
+from crlkit.tables.files import read_table, write_table
 
 CLEAN = "angle,shape,mass\n1.5,ball,1200\n-2.25,cube,3\n4,ball,\n0.125,cube,7\n"
 VALUES = [[1.5, 0, 1200], [-2.25, 1, 3], [4, 0, np.nan], [0.125, 1, 7]]

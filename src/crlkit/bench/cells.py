@@ -20,8 +20,8 @@ from crlkit.core.settings import normalise_keys
 from crlkit.data.designs.base import DESIGNS
 from crlkit.data.options import DataOptions
 from crlkit.methods.base import METHODS
+from crlkit.runs.backbones import names_code
 from crlkit.scenes.base import SCENES, Scene
-from crlkit.training.backbones import names_code
 
 MAX_CELLS = 10_000
 NOT_SETTINGS = {"out", "force", "export", "workers", "scene", "design"}

@@ -23,7 +23,7 @@ from crlkit.bench.jobs import Job, Record, perform, perform_remotely
 from crlkit.core.discovery import loaded_plugins
 from crlkit.core.errors import CrlkitError, import_extra
 from crlkit.core.progress import say
-from crlkit.training.inference import choose_device
+from crlkit.runs.inference import choose_device
 
 Ended = Generator[tuple[Job, Record, float]]
 

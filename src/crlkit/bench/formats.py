@@ -15,7 +15,7 @@ from crlkit.bench.latex import latex
 from crlkit.bench.results import Results
 from crlkit.bench.tables import Table, general_notes, score_tables, seed_table
 from crlkit.core.files import write_json, write_text
-from crlkit.core.tables import write_table
+from crlkit.tables.files import write_table
 
 MARKDOWN, LATEX, PAGE, PLOT, JSON = "results.md", "results.tex", "results.html", "sweeps.png", "results.json"
 RUNS_CSV, SUMMARY_CSV, SEEDS = "results.csv", "summary.csv", "seeds.md"

@@ -28,9 +28,9 @@ from crlkit.data.dataset import Dataset
 from crlkit.evaluation.evaluate import evaluate
 from crlkit.evaluation.sequences import has_both_kinds
 from crlkit.metrics.problem import Unscorable
-from crlkit.training.loop import seeded
+from crlkit.nn.seeding import seeded
+from crlkit.runs.run import Run
 from crlkit.training.request import Request
-from crlkit.training.run import Run
 
 FORMAT = 1
 RECORDS, RUNS = "scores", "runs"

@@ -14,7 +14,7 @@ from crlkit.data.dataset import Dataset
 from crlkit.evaluation.encoders import codes_of
 from crlkit.metrics.problem import strangers
 from crlkit.nn.encoders import build_encoder
-from crlkit.training.batches import to_inputs
+from crlkit.nn.inputs import to_inputs
 
 Encode = Callable[[Dataset], NDArray[Any]]
 

@@ -16,17 +16,17 @@ from crlkit.bench import references
 from crlkit.core.arrays import ARRAY_SUFFIXES, read_array, split_key
 from crlkit.core.discovery import load_object
 from crlkit.core.errors import CrlkitError
-from crlkit.core.tables import read_table
 from crlkit.data.dataset import Dataset
 from crlkit.evaluation.encoders import codes_of, resolve
 from crlkit.methods.base import METHODS, Method
 from crlkit.metrics.inputs import Inputs, prepare
-from crlkit.training.backbones import Backbone, names_code
-from crlkit.training.loop import seeded
+from crlkit.nn.seeding import seeded
+from crlkit.runs.backbones import Backbone, names_code
+from crlkit.runs.run import Run
+from crlkit.runs.specification import SPECIFICATION, WEIGHTS
+from crlkit.tables.files import read_table
 from crlkit.training.planning import training_source
 from crlkit.training.request import Request, trained
-from crlkit.training.run import Run
-from crlkit.training.specification import SPECIFICATION, WEIGHTS
 
 PROBED_ROWS = 8
 

@@ -2,9 +2,9 @@ from pathlib import Path
 
 from crlkit.cli.shared import DataFlags, PluginFlag, given, load_plugins, refuse_among_data, refuse_to_replace
 from crlkit.core.progress import say
-from crlkit.core.tables import write_table
 from crlkit.evaluation.encoders import codes_table
-from crlkit.training.run import load_run
+from crlkit.runs.run import load_run
+from crlkit.tables.files import write_table
 
 
 def command(

@@ -21,7 +21,7 @@ def command(run: Path, /, *, port: int | None = None, plugin: PluginFlag = ()) -
         The port on 127.0.0.1. By default, the first free one from 7860.
     """
     from crlkit.report.explorer import Explorer
-    from crlkit.training.run import load_run
+    from crlkit.runs.run import load_run
 
     if port is not None and not 1 <= port <= 65535:
         raise CrlkitError(f"--port takes a number from 1 to 65535, but got {port}.")

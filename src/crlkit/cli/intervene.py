@@ -7,11 +7,11 @@ from crlkit.cli.shared import DoFlag, PluginFlag, load_plugins, output, refuse_a
 from crlkit.core.errors import CrlkitError
 from crlkit.core.progress import progress, say
 from crlkit.core.settings import parse_assignments
-from crlkit.core.tables import write_table
-from crlkit.data.images import SUFFIXES, find_images
-from crlkit.training.inference import row_slices
-from crlkit.training.outputs import write_picture
-from crlkit.training.run import load_run
+from crlkit.data.media.images import SUFFIXES, find_images
+from crlkit.runs.inference import row_slices
+from crlkit.runs.outputs import write_picture
+from crlkit.runs.run import load_run
+from crlkit.tables.files import write_table
 
 SHOWN_FILES = 5
 

@@ -3,8 +3,8 @@ from pathlib import Path
 from crlkit.cli.shared import DoFlag, PluginFlag, load_plugins
 from crlkit.core.progress import say
 from crlkit.core.settings import parse_assignments
-from crlkit.training.outputs import write_samples
-from crlkit.training.run import load_run
+from crlkit.runs.outputs import write_samples
+from crlkit.runs.run import load_run
 
 
 def command(

@@ -11,16 +11,16 @@ import pandas as pd
 from crlkit.core.discovery import source_hash
 from crlkit.core.errors import CrlkitError
 from crlkit.core.files import cache_folder, digest, replacing
-from crlkit.core.tables import TABLE_SUFFIXES
-from crlkit.data.archives import ARCHIVES, unpacked
 from crlkit.data.dataset import Dataset, Description
 from crlkit.data.labelling import labelled
+from crlkit.data.media.archives import ARCHIVES, unpacked
 from crlkit.data.options import DataOptions
 from crlkit.data.readers.base import HUB, READERS, Reader, Source, check_row_count, stamp_files, table_key
 from crlkit.data.sequences import thinned
 from crlkit.data.splits import sampled, with_splits
 from crlkit.data.store import Plan, build_store, description_from_json, description_to_json, finished_store
 from crlkit.scenes.base import SCENES
+from crlkit.tables.files import TABLE_SUFFIXES
 
 ROW_OPTIONS = frozenset({"samples", "stride", "length", "subset"})
 CONVERSION = 2

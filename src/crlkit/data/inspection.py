@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from crlkit.core.variables import Variable
 from crlkit.data.dataset import Dataset
-from crlkit.data.images import resized, stored_shape
+from crlkit.data.media.images import resized, stored_shape
 
 COMPARED_BYTES = 2_000_000_000
 COLUMNS, SHEET_VARIABLES = 10, 12

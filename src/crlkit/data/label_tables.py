@@ -6,8 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from crlkit.core.cells import place
-from crlkit.core.columns import REMARKS, SIMULATED, check_spellings, is_text, label, to_numbers, to_variables
 from crlkit.core.errors import CrlkitError, unknown_name
 from crlkit.core.variables import Variable
 from crlkit.data.dataset import Description
@@ -17,6 +15,16 @@ from crlkit.data.readers.base import Listing, factor_columns
 from crlkit.data.sequences import in_blocks
 from crlkit.data.splits import SPLIT_NAMES
 from crlkit.scenes.base import SCENES
+from crlkit.tables.cells import place
+from crlkit.tables.columns import (
+    REMARKS,
+    SIMULATED,
+    check_spellings,
+    is_text,
+    label,
+    to_numbers,
+    to_variables,
+)
 
 LABEL_OPTIONS = frozenset({"labels", "variables", "categorical", "circular", "groups", "like"})
 ROLES = {

@@ -6,15 +6,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from crlkit.core.columns import label
 from crlkit.core.errors import CrlkitError, unknown_name
 from crlkit.core.graph import Graph
-from crlkit.core.kinds import declared_kinds, with_period
 from crlkit.core.variables import Variable
 from crlkit.data.dataset import INDEX_COLUMNS, Dataset
 from crlkit.data.options import DataOptions
 from crlkit.data.splits import regrouped
 from crlkit.scenes.base import SCENES
+from crlkit.tables.columns import label
+from crlkit.tables.kinds import declared_kinds, with_period
 
 MAX_VARIABLES = 1000
 MAX_CATEGORIES = 1000

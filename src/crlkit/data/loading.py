@@ -15,12 +15,12 @@ from numpy.typing import NDArray
 from crlkit.core.errors import CrlkitError, unknown_name
 from crlkit.core.files import cache_folder, digest
 from crlkit.core.progress import say
-from crlkit.data.chunks import Chunk
 from crlkit.data.dataset import SPLITS, Dataset
-from crlkit.data.decoding import CHUNK_BYTES
-from crlkit.data.images import Shape, resized, stored_shape
 from crlkit.data.importing import ROW_OPTIONS, find_reader, imported
 from crlkit.data.labelling import labelled
+from crlkit.data.media.chunks import Chunk
+from crlkit.data.media.decoding import CHUNK_BYTES
+from crlkit.data.media.images import Shape, resized, stored_shape
 from crlkit.data.options import DataOptions
 from crlkit.data.readers.base import HUB, table_key
 from crlkit.data.readers.in_memory import InMemory

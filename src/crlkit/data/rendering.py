@@ -14,9 +14,9 @@ import pandas as pd
 
 from crlkit.core.errors import CrlkitError
 from crlkit.core.files import locked
-from crlkit.data.chunks import Chunk
 from crlkit.data.dataset import Dataset, Description
 from crlkit.data.designs.base import Integers, take
+from crlkit.data.media.chunks import Chunk
 from crlkit.data.store import (
     DESCRIPTION,
     OBSERVATIONS,

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from crlkit.core.columns import SIMULATED
 from crlkit.core.errors import CrlkitError
 from crlkit.data.options import DataOptions
 from crlkit.data.splits import TEST_SHARE, VALIDATION_SHARE
+from crlkit.tables.columns import SIMULATED
 
 BLOCK_FRAMES = 100
 

@@ -14,7 +14,7 @@ from crlkit.core.progress import say
 from crlkit.data.dataset import Dataset
 from crlkit.data.designs.base import DESIGNS, Design, Draw, Integers, take
 from crlkit.data.designs.iid import Iid
-from crlkit.data.images import resized
+from crlkit.data.media.images import resized
 from crlkit.scenes.base import SCENES, Scene
 from crlkit.scm.model import Array, Values, with_values
 

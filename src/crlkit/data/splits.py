@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from crlkit.core.columns import label
 from crlkit.core.errors import CrlkitError
+from crlkit.tables.columns import label
 
 TEST_SHARE = 0.2
 VALIDATION_SHARE = 0.1

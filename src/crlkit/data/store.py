@@ -22,8 +22,8 @@ from crlkit.core.files import locked, read_json, replacing, visible_entries, wri
 from crlkit.core.graph import Graph
 from crlkit.core.progress import progress
 from crlkit.core.variables import Variable
-from crlkit.data.chunks import Chunk, write_chunk
 from crlkit.data.dataset import Dataset, Description
+from crlkit.data.media.chunks import Chunk, write_chunk
 
 FORMAT = 1
 DESCRIPTION, TABLE, OBSERVATIONS = "dataset.json", "factors.parquet", "observations.npy"

@@ -13,9 +13,9 @@ from crlkit.core.variables import Variable
 from crlkit.data.dataset import Dataset
 from crlkit.data.simulation import Simulator
 from crlkit.metrics.mechanism import mechanism_error
+from crlkit.runs.observations import unlabelled
+from crlkit.runs.run import Run
 from crlkit.scm.model import Intervention
-from crlkit.training.observations import unlabelled
-from crlkit.training.run import Run
 
 Array = NDArray[Any]
 Figures = dict[str, float | None]

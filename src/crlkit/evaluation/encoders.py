@@ -18,9 +18,9 @@ from crlkit.core.discovery import load_object
 from crlkit.core.errors import CrlkitError
 from crlkit.data.dataset import Dataset
 from crlkit.metrics.inputs import check_width
-from crlkit.training.backbones import Backbone, names_code
-from crlkit.training.inference import choose_device, encode_dataset
-from crlkit.training.run import Run, load_run
+from crlkit.runs.backbones import Backbone, names_code
+from crlkit.runs.inference import choose_device, encode_dataset
+from crlkit.runs.run import Run, load_run
 
 
 def resolve(model: Any, device: str = "auto") -> Any:

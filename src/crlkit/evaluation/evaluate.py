@@ -17,8 +17,8 @@ from crlkit.evaluation.results import Evaluation
 from crlkit.evaluation.sequences import has_both_kinds, score_apart
 from crlkit.metrics.problem import FOLDS, Unscorable
 from crlkit.metrics.scoring import score
-from crlkit.training.remembered import OTHER_DATA
-from crlkit.training.run import Run
+from crlkit.runs.remembered import OTHER_DATA
+from crlkit.runs.run import Run
 
 COUNTERFACTUAL_ROWS = 256
 COUNTERFACTUAL_BYTES = 64 << 20

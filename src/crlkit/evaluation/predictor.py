@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from crlkit.core.progress import quiet
 from crlkit.data.dataset import Dataset
+from crlkit.runs.run import Run
 from crlkit.training.request import Request, trained
-from crlkit.training.run import Run
 
 SEED = 7919
 """Not a usual run's seed, so that the judge does not share the model's initial weights."""

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from crlkit.core.errors import CrlkitError
 from crlkit.data.dataset import Dataset
 from crlkit.metrics.results import Scores
-from crlkit.training.inference import clip_numbers
+from crlkit.runs.inference import clip_numbers
 
 Scorer = Callable[..., Scores]
 """`score`, with its options filled in."""

@@ -1,7 +1,5 @@
 """What ICM-VAE, CausalVAE and SCM-VAE share: one block of codes per variable, and a decoder in parts."""
 
-from typing import Any
-
 import torch
 from pydantic import Field
 from torch import Tensor
@@ -43,11 +41,6 @@ class TiedCodes(Method):
     def graph(self) -> Graph:
         assert self.task.graph is not None
         return self.task.graph
-
-    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *arguments: Any) -> None:
-        # In format 1, only ICM-VAE had parts. The others stay without them.
-        state.setdefault(f"{prefix}stage", torch.tensor(2))
-        super()._load_from_state_dict(state, prefix, *arguments)
 
     def code_names(self, count: int) -> list[str]:
         return self.codec.code_names(count)

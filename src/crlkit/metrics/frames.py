@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from crlkit.core.cells import place
-from crlkit.core.columns import REMARKS, SIMULATED, is_text, to_numbers, to_variables
 from crlkit.core.errors import CrlkitError, unknown_name
 from crlkit.core.files import read_json
 from crlkit.core.variables import Variable
 from crlkit.metrics.diagnostics import listed
 from crlkit.metrics.inputs import Inputs, is_counter
-from crlkit.metrics.pairing import (
+from crlkit.tables.cells import place
+from crlkit.tables.columns import REMARKS, SIMULATED, is_text, to_numbers, to_variables
+from crlkit.tables.pairing import (
     FILE_COLUMNS,
     INDEX_COLUMNS,
     INSTANCE_COLUMNS,

@@ -10,10 +10,10 @@ import numpy as np
 
 from crlkit.core.arrays import ARRAY_SUFFIXES, read_array, split_key, to_array
 from crlkit.core.errors import CrlkitError
-from crlkit.core.kinds import declared_kinds, with_period
 from crlkit.core.variables import Variable
 from crlkit.metrics.diagnostics import listed
 from crlkit.metrics.problem import Problem, Unscorable
+from crlkit.tables.kinds import declared_kinds, with_period
 
 MIN_ROWS = 5
 MOST_FACTORS, MOST_CODES, MOST_CATEGORIES = 1000, 10_000, 256
@@ -111,7 +111,7 @@ def _load(value: Any, what: str) -> Any:
     """An array or a data frame."""
     if isinstance(value, str | Path):
         if split_key(value)[0].suffix.lower() not in ARRAY_SUFFIXES:
-            from crlkit.core.tables import read_table
+            from crlkit.tables.files import read_table
 
             stored = Path(value, "factors.parquet")  # a dataset folder
             return read_table(stored if stored.is_file() else value)

@@ -17,8 +17,8 @@ from crlkit.data.simulation import simulator_for
 from crlkit.report.figures import embed_picture
 from crlkit.report.page import render
 from crlkit.report.run_diagrams import graph_diagram
+from crlkit.runs.run import Run
 from crlkit.structure.results import LearnedGraph
-from crlkit.training.run import Run
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from crlkit.report.page import facts, notes, render, section, side_by_side, tabl
 from crlkit.report.run_diagrams import graph_diagram, training_curves
 from crlkit.report.run_sequences import sequence_sections
 from crlkit.report.scores import score_sections
-from crlkit.training.run import Run
+from crlkit.runs.run import Run
 
 STRIP_VALUES, STRIP_ROWS, MOST_STRIPS = 7, 2, 50
 TILE = 112

@@ -15,9 +15,9 @@ from crlkit.evaluation.results import Evaluation
 from crlkit.metrics.results import Scores, shown
 from crlkit.report.figures import COLOURS
 from crlkit.report.page import notes, part, render, section, side_by_side, table
+from crlkit.runs.inference import clip_numbers
+from crlkit.runs.run import Run
 from crlkit.scm.model import Array
-from crlkit.training.inference import clip_numbers
-from crlkit.training.run import Run
 
 SHOWN_CLIPS, MOST_FRAMES, MOST_VARIABLES, FITTED_ROWS = 4, 64, 24, 1024
 TILE, FRAME_MILLISECONDS = 160, 120

@@ -14,17 +14,13 @@ from torch import Tensor
 from crlkit.core.errors import CrlkitError
 from crlkit.data.dataset import Dataset
 from crlkit.methods.base import Batch, Signal
+from crlkit.nn.inputs import to_inputs
 from crlkit.training.signals import GROUPING_COLUMNS
 
 Rows = NDArray[np.int64]
 IN_MEMORY_BYTES = 2 << 30
 LABELLED_SHARE = 0.25
 """However few rows have labels, they fill at least this share of a batch."""
-
-
-def to_inputs(stored: Tensor) -> Tensor:
-    """uint8 (..., height, width, channels) to floats (..., channels, height, width). Vectors pass through."""
-    return stored.float().mul_(1 / 255).movedim(-1, -3) if stored.dtype == torch.uint8 else stored
 
 
 class Batches:

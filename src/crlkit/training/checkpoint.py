@@ -1,36 +1,14 @@
-"""Weights and checkpoints, as safetensors."""
+"""The state of an unfinished run."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import safetensors
-import safetensors.torch
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from crlkit.core.errors import CrlkitError
-from crlkit.core.files import replacing
-
-
-def write_tensors(path: Path, tensors: dict[str, Tensor], notes: dict[str, Any] | None = None) -> None:
-    copies = {
-        name: tensor.detach().cpu().clone(memory_format=torch.contiguous_format)
-        for name, tensor in tensors.items()
-    }
-    with replacing(path) as temporary:
-        temporary.write_bytes(safetensors.torch.save(copies, notes and {"notes": json.dumps(notes)}))
-
-
-def read_tensors(path: Path, remedy: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    try:
-        with safetensors.safe_open(path, "pt") as file:
-            notes = json.loads((file.metadata() or {}).get("notes", "{}"))
-            return {name: file.get_tensor(name).clone() for name in file.keys()}, notes  # noqa: SIM118
-    except safetensors.SafetensorError as error:
-        raise CrlkitError(f"{path} is damaged ({error}). {remedy}") from None
+from crlkit.runs.weights import read_tensors, under, write_tensors
 
 
 def save_checkpoint(path: Path, model: nn.Module, optimizers: list[Optimizer], notes: dict[str, Any]) -> None:
@@ -50,10 +28,6 @@ def load_checkpoint(path: Path, model: nn.Module, optimizers: list[Optimizer]) -
                 tensor.to(parameter.device) if key == "step" else torch.empty_like(parameter).copy_(tensor)
             )
     return notes
-
-
-def under(tensors: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
-    return {key.removeprefix(prefix): tensor for key, tensor in tensors.items() if key.startswith(prefix)}
 
 
 def _states(model: nn.Module, optimizers: list[Optimizer]) -> Iterator[tuple[str, Tensor, dict[str, Tensor]]]:

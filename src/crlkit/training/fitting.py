@@ -15,15 +15,16 @@ from crlkit.core.discovery import load_plugin, loaded_plugins
 from crlkit.core.errors import CrlkitError
 from crlkit.core.files import write_text
 from crlkit.core.progress import console, say
-from crlkit.training.batches import Batches
-from crlkit.training.checkpoint import write_tensors
-from crlkit.training.loop import Trainer, seeded
-from crlkit.training.planning import Job
-from crlkit.training.specification import (
+from crlkit.nn.seeding import seeded
+from crlkit.runs.specification import (
     CHECKPOINT,
     HISTORY,
     WEIGHTS,
 )
+from crlkit.runs.weights import write_tensors
+from crlkit.training.batches import Batches
+from crlkit.training.loop import Trainer
+from crlkit.training.planning import Job
 
 
 def fit(folder: Path, job: Job) -> None:

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +12,7 @@ from torch import Tensor, nn
 from crlkit.core.errors import CrlkitError
 from crlkit.core.progress import progress, say
 from crlkit.methods.base import Batch, Method
+from crlkit.nn.seeding import seeded
 from crlkit.training.batches import Batches
 from crlkit.training.checkpoint import load_checkpoint, save_checkpoint
 from crlkit.training.compiling import compiled_loss
@@ -23,14 +23,6 @@ from crlkit.training.schedule import Record, Schedule
 CHECKPOINT_SECONDS = 4.0
 VALIDATION_BATCHES = 6
 SCALE_BATCHES = 32
-
-
-@contextmanager
-def seeded(*keys: int) -> Iterator[None]:
-    """PyTorch's generators as a function of the keys, and put back afterwards for the caller."""
-    with torch.random.fork_rng([torch.cuda.current_device()] if torch.cuda.is_initialized() else []):
-        torch.manual_seed(int(np.random.SeedSequence(keys).generate_state(1)[0]))
-        yield
 
 
 class Trainer:

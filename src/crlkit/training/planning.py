@@ -17,9 +17,8 @@ from crlkit.core.progress import say
 from crlkit.data.dataset import Dataset
 from crlkit.data.store import description_to_json
 from crlkit.methods.base import METHODS, Method, MethodSettings
-from crlkit.training.backbones import Backbone
-from crlkit.training.signals import task_for
-from crlkit.training.specification import (
+from crlkit.runs.backbones import Backbone
+from crlkit.runs.specification import (
     CHECKPOINT,
     RUN_FILES,
     SCORES,
@@ -28,6 +27,7 @@ from crlkit.training.specification import (
     Specification,
     StoredTask,
 )
+from crlkit.training.signals import task_for
 
 RESERVED = re.compile(r"file|split|style(\.\d+)?")
 

@@ -18,14 +18,14 @@ from crlkit.data.loading import load_data
 from crlkit.data.options import DataOptions
 from crlkit.data.splits import with_splits
 from crlkit.methods.base import METHODS, Method
+from crlkit.nn.seeding import seeded
+from crlkit.runs.backbones import Backbone
+from crlkit.runs.inference import choose_device
+from crlkit.runs.run import Run, load_run
 from crlkit.structure.contradictions import contradictions
 from crlkit.structure.learning import wants_learning, with_learned_graph
-from crlkit.training.backbones import Backbone
 from crlkit.training.fitting import fit
-from crlkit.training.inference import choose_device
-from crlkit.training.loop import seeded
 from crlkit.training.planning import claim_folder, plan_job
-from crlkit.training.run import Run, load_run
 from crlkit.training.signals import with_fewer_labels
 
 

@@ -17,8 +17,8 @@ from crlkit.core.discovery import Registry
 from crlkit.core.errors import CrlkitError, unknown_name
 from crlkit.core.graph import Graph
 from crlkit.core.variables import Variable
-from crlkit.data.decoding import Observations, picture_observations
-from crlkit.data.images import SUFFIXES, find_files
+from crlkit.data.media.decoding import Observations, picture_observations
+from crlkit.data.media.images import SUFFIXES, find_files
 from crlkit.data.options import DataOptions
 
 T = TypeVar("T")

@@ -10,11 +10,11 @@ import pandas as pd
 
 from crlkit.core.errors import CrlkitError
 from crlkit.core.graph import Graph
-from crlkit.core.tables import read_table
-from crlkit.data.images import DEFAULT_SIDE
 from crlkit.data.label_tables import listing_of
+from crlkit.data.media.images import DEFAULT_SIDE
 from crlkit.data.options import DataOptions
 from crlkit.data.readers.base import Listing, Reader, chosen_subset, csv_columns
+from crlkit.tables.files import read_table
 
 FACTORS = ("red", "green", "blue", "pol_1", "pol_2")
 ENVIRONMENTS = ("obs", *FACTORS)

@@ -12,10 +12,10 @@ import pandas as pd
 from crlkit.core.errors import CrlkitError, unknown_name
 from crlkit.core.graph import Graph
 from crlkit.core.variables import Variable
-from crlkit.data.arrays import Stack, array_keys, read_array
-from crlkit.data.chunks import Chunk
-from crlkit.data.decoding import Observations, picture_observations
-from crlkit.data.images import Named, decode
+from crlkit.data.media.arrays import Stack, array_keys, read_array
+from crlkit.data.media.chunks import Chunk
+from crlkit.data.media.decoding import Observations, picture_observations
+from crlkit.data.media.images import Named, decode
 from crlkit.data.readers.base import Listing, Reader, factor_columns
 from crlkit.data.splits import SPLIT_NAMES
 

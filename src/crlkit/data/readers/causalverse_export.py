@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from crlkit.core.tables import read_table
 from crlkit.data.readers.base import Listing, chosen_subset, csv_columns
 from crlkit.data.readers.causalverse import image_listing
 from crlkit.data.readers.label_table import LabelTable
+from crlkit.tables.files import read_table
 
 SPLITS = ("fall", "refraction", "slope", "spring", "scene1", "scene2", "scene3", "scene4")
 

@@ -12,9 +12,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from crlkit.core.errors import CrlkitError
-from crlkit.data.chunks import Chunk
-from crlkit.data.decoding import Observations, picture_observations
-from crlkit.data.images import Named, decode
+from crlkit.data.media.chunks import Chunk
+from crlkit.data.media.decoding import Observations, picture_observations
+from crlkit.data.media.images import Named, decode
 from crlkit.data.readers.base import Listing
 from crlkit.data.readers.causalverse import image_listing
 from crlkit.data.readers.shards import ShardReader, parse_metavalue

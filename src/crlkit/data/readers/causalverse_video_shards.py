@@ -11,11 +11,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from crlkit.core.errors import CrlkitError
-from crlkit.data.decoding import Observations
+from crlkit.data.media.decoding import Observations
+from crlkit.data.media.video import frame_shape, video_chunks
 from crlkit.data.readers.base import Listing
 from crlkit.data.readers.causalverse import chosen_episodes, episode_truth, video_listing
 from crlkit.data.readers.shards import ShardReader, parse_metavalue
-from crlkit.data.video import frame_shape, video_chunks
 
 REMEDY = "Unpack the data into CausalVerse's folders, or into videos with a table of labels."
 

@@ -9,11 +9,11 @@ from typing import Any
 import pandas as pd
 
 from crlkit.core.errors import CrlkitError
-from crlkit.data.arrays import array_keys, read_array
-from crlkit.data.decoding import Observations
+from crlkit.data.media.arrays import array_keys, read_array
+from crlkit.data.media.decoding import Observations
+from crlkit.data.media.video import video_observations
 from crlkit.data.readers.base import Listing, Reader, chosen_subset
 from crlkit.data.readers.causalverse import MOTION, ROBOT, chosen_episodes, episode_truth, video_listing
-from crlkit.data.video import video_observations
 
 CLIP = re.compile(r"(.*/|)video/([0-9a-f]{32})_(\w+?)(?:_color)?(?<!_depth)\.mp4")
 ARRAYS = {*MOTION, *ROBOT, "pos_objects", "rot_objects"}

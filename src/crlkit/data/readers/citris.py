@@ -10,9 +10,9 @@ import pandas as pd
 from crlkit.core.errors import CrlkitError
 from crlkit.core.graph import Graph
 from crlkit.core.variables import Variable
-from crlkit.data.arrays import Stack, array_keys, array_observations, read_array
-from crlkit.data.decoding import Observations
 from crlkit.data.label_tables import listing_of
+from crlkit.data.media.arrays import Stack, array_keys, array_observations, read_array
+from crlkit.data.media.decoding import Observations
 from crlkit.data.options import DataOptions
 from crlkit.data.readers.base import Listing, Reader, factor_columns
 from crlkit.data.sequences import in_blocks

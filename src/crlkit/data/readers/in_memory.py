@@ -9,9 +9,9 @@ import pandas as pd
 from crlkit.core.arrays import to_array
 from crlkit.core.errors import CrlkitError
 from crlkit.core.files import digest
-from crlkit.data.arrays import Stack, array_observations, content_key
-from crlkit.data.decoding import Observations
 from crlkit.data.label_tables import LABEL_OPTIONS
+from crlkit.data.media.arrays import Stack, array_observations, content_key
+from crlkit.data.media.decoding import Observations
 from crlkit.data.options import DataOptions
 from crlkit.data.readers.base import Listing, Reader, Source, table_key
 from crlkit.data.readers.numpy_files import factor_frame, listing_of_rows

@@ -11,15 +11,15 @@ from typing import ClassVar
 
 import pandas as pd
 
-from crlkit.core.cells import place
-from crlkit.core.columns import label
 from crlkit.core.errors import CrlkitError
-from crlkit.core.tables import TABLE_SUFFIXES, read_table
 from crlkit.data.export import description_path, exported_description
-from crlkit.data.images import SUFFIXES
 from crlkit.data.label_tables import LABEL_OPTIONS, exported_listing, listing_of
+from crlkit.data.media.images import SUFFIXES
 from crlkit.data.readers.base import Listing, Reader, Source
 from crlkit.data.splits import SPLIT_NAMES, splits_of_folders
+from crlkit.tables.cells import place
+from crlkit.tables.columns import label
+from crlkit.tables.files import TABLE_SUFFIXES, read_table
 
 FILE_COLUMNS = ("file", "filename", "file_name", "image", "image_file", "video", "path", "render_path")
 PREFERRED_TABLES = ("labels", "factors", "metadata")

@@ -10,13 +10,13 @@ import pandas as pd
 
 from crlkit.core.errors import CrlkitError
 from crlkit.core.graph import Graph
-from crlkit.core.tables import read_table
-from crlkit.data.arrays import Stack, array_keys, array_observations, read_array
-from crlkit.data.decoding import Observations
 from crlkit.data.label_tables import LABEL_OPTIONS, listing_of
 from crlkit.data.labelling import placeholder_names, renamed_graph
+from crlkit.data.media.arrays import Stack, array_keys, array_observations, read_array
+from crlkit.data.media.decoding import Observations
 from crlkit.data.readers.base import Listing, Reader, check_row_count
 from crlkit.data.splits import SPLIT_NAMES
+from crlkit.tables.files import read_table
 
 OBSERVATION_KEYS = ("observations", "images", "imgs", "image", "vectors", "x", "data")
 FACTOR_KEYS = ("factors", "labels", "latents", "latents_values", "z", "y")

@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from crlkit.core.tables import TABLE_SUFFIXES
 from crlkit.data.readers.base import Listing, Reader
 from crlkit.data.splits import splits_of_folders
+from crlkit.tables.files import TABLE_SUFFIXES
 
 
 class Pictures(Reader):

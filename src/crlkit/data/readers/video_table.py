@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from crlkit.core.cells import place
-from crlkit.core.columns import to_numbers
 from crlkit.core.errors import CrlkitError
-from crlkit.data.decoding import Observations
 from crlkit.data.label_tables import ROLES, keep_as_written, listing_of, numbered
+from crlkit.data.media.decoding import Observations
+from crlkit.data.media.video import SUFFIXES, video_observations
 from crlkit.data.readers.base import Listing
 from crlkit.data.readers.label_table import LabelTable
 from crlkit.data.readers.videos import one_row_per_frame
-from crlkit.data.video import SUFFIXES, video_observations
+from crlkit.tables.cells import place
+from crlkit.tables.columns import to_numbers
 
 
 class VideoTable(LabelTable):

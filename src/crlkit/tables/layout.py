@@ -4,8 +4,8 @@ import csv
 from collections import Counter
 from pathlib import Path
 
-from crlkit.core.cells import DECORATED_NUMBER, MISSING, is_number
 from crlkit.core.errors import CrlkitError
+from crlkit.tables.cells import DECORATED_NUMBER, MISSING, is_number
 
 Rows = list[list[str]]
 

@@ -12,10 +12,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from crlkit.core.errors import CrlkitError
-from crlkit.data.chunks import Chunk
-from crlkit.data.containers import is_truncated
-from crlkit.data.decoding import Observations
-from crlkit.data.images import MAX_PIXELS, Shape, fitting_size, padded, stored_shape
+from crlkit.data.media.chunks import Chunk
+from crlkit.data.media.containers import is_truncated
+from crlkit.data.media.decoding import Observations
+from crlkit.data.media.images import MAX_PIXELS, Shape, fitting_size, padded, stored_shape
 from crlkit.data.options import DataOptions
 
 Video = Path | bytes

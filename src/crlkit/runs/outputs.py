@@ -12,9 +12,9 @@ from torch import Tensor
 from crlkit.core.errors import CrlkitError
 from crlkit.core.files import digest, locked, replacing, visible_entries
 from crlkit.core.progress import progress
-from crlkit.core.tables import write_table
-from crlkit.training.inference import row_slices
-from crlkit.training.run import Do, Run
+from crlkit.runs.inference import row_slices
+from crlkit.runs.run import Do, Run
+from crlkit.tables.files import write_table
 
 
 def write_picture(picture: NDArray[Any], path: Path) -> None:

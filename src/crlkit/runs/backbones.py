@@ -16,7 +16,7 @@ from crlkit.core.discovery import load_object, source_hash
 from crlkit.core.errors import CrlkitError
 from crlkit.core.files import cache_folder, digest, locked, replacing
 from crlkit.data.dataset import Dataset
-from crlkit.training.inference import encode_dataset
+from crlkit.runs.inference import encode_dataset
 
 
 @dataclass(frozen=True)

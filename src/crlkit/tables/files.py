@@ -11,10 +11,10 @@ from typing import TextIO
 import pandas as pd
 
 from crlkit.core.arrays import split_key
-from crlkit.core.cells import decimal_mark, is_number, place, typed
 from crlkit.core.errors import CrlkitError, unknown_name
 from crlkit.core.files import replacing
-from crlkit.core.layout import find_start, split_cells
+from crlkit.tables.cells import decimal_mark, is_number, place, typed
+from crlkit.tables.layout import find_start, split_cells
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")

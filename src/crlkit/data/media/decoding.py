@@ -7,8 +7,8 @@ from functools import partial
 import joblib
 import numpy as np
 
-from crlkit.data.chunks import Chunk
-from crlkit.data.images import (
+from crlkit.data.media.chunks import Chunk
+from crlkit.data.media.images import (
     Named,
     Picture,
     Shape,

@@ -8,8 +8,8 @@ from crlkit.core.errors import CrlkitError
 from crlkit.core.progress import quiet, say
 from crlkit.data.dataset import Dataset
 from crlkit.data.loading import load_data
+from crlkit.runs.specification import Specification
 from crlkit.scenes.base import SCENES
-from crlkit.training.specification import Specification
 
 OF_ONE_SOURCE = frozenset({"labels", "samples", "subset", "length"})
 """Options that would drop or mislabel the rows of any other data."""

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from crlkit.core.cells import DECORATED_NUMBER, MISSING, place
 from crlkit.core.errors import CrlkitError
-from crlkit.core.kinds import declared_kinds, with_period
 from crlkit.core.variables import Variable
+from crlkit.tables.cells import DECORATED_NUMBER, MISSING, place
+from crlkit.tables.kinds import declared_kinds, with_period
 
 REMARKS = ("note", "notes", "comment", "comments", "remark", "remarks")
 SIMULATED = ("target/", "noise/", "value/", "shift/", "noise_scale/")

@@ -17,9 +17,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from crlkit.core.errors import CrlkitError
-from crlkit.data.chunks import Chunk
-from crlkit.data.decoding import CHUNK_BYTES, Observations
-from crlkit.data.images import (
+from crlkit.data.media.chunks import Chunk
+from crlkit.data.media.decoding import CHUNK_BYTES, Observations
+from crlkit.data.media.images import (
     MAX_PIXELS,
     Shape,
     read_image,

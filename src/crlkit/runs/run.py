@@ -20,14 +20,15 @@ from crlkit.core.variables import Variable
 from crlkit.data.dataset import Dataset, Description
 from crlkit.data.splits import with_splits
 from crlkit.methods.base import Decodes, Intervenes, Method, Samples
-from crlkit.training.backbones import Backbone
-from crlkit.training.batches import to_inputs
-from crlkit.training.checkpoint import read_tensors, under
-from crlkit.training.inference import choose_device, encode_dataset, row_slices, to_stored
-from crlkit.training.loop import seeded
-from crlkit.training.observations import Given, read_observations
-from crlkit.training.remembered import data_for
-from crlkit.training.specification import HISTORY, REPORT, SCORES, WEIGHTS, Specification
+from crlkit.nn.inputs import to_inputs, to_stored
+from crlkit.nn.seeding import seeded
+from crlkit.runs.backbones import Backbone
+from crlkit.runs.inference import choose_device, encode_dataset, row_slices
+from crlkit.runs.migrations import upgrade_weights
+from crlkit.runs.observations import Given, read_observations
+from crlkit.runs.remembered import data_for
+from crlkit.runs.specification import HISTORY, REPORT, SCORES, WEIGHTS, Specification
+from crlkit.runs.weights import read_tensors, under
 
 Do = Mapping[str, Any]
 """For each variable to set, one value or one per observation, in the data's own units."""
@@ -265,10 +266,11 @@ def load_run(folder: str | Path, *, device: str = "auto", backbone: Any = None) 
         loaded = Backbone.load(source, channels, config, stored=backbone is None) if source else None
         method = specification.build(loaded.factory if loaded else None)
     features = loaded.factory() if loaded and frozen else None
-    for prefix, module in (("method/", method), ("backbone/", features)):
+    weights = upgrade_weights(specification.format, specification.method, under(tensors, "method/"))
+    for state, module in ((weights, method), (under(tensors, "backbone/"), features)):
         if module is not None:
             try:
-                module.load_state_dict(under(tensors, prefix))
+                module.load_state_dict(state)
             except RuntimeError as error:
                 raise CrlkitError(
                     f"The weights in {folder} do not fit the code of its method: {error}"

@@ -12,7 +12,7 @@ from torch import Tensor
 from crlkit.core.errors import CrlkitError
 from crlkit.core.progress import progress
 from crlkit.data.dataset import Dataset
-from crlkit.training.batches import to_inputs
+from crlkit.nn.inputs import to_inputs
 
 VALUES_PER_BATCH = 2_000_000
 
@@ -28,13 +28,6 @@ def choose_device(name: str = "auto") -> torch.device:
 def row_slices(rows: int, shape: tuple[int, ...]) -> Iterator[slice]:
     size = max(1, min(1024, VALUES_PER_BATCH // math.prod(shape)))
     return (slice(start, start + size) for start in range(0, rows, size))
-
-
-def to_stored(observations: Tensor) -> NDArray[Any]:
-    """The inverse of `to_inputs`."""
-    if observations.ndim < 3:
-        return observations.float().cpu().numpy()
-    return (observations.clamp(0, 1) * 255).round().byte().movedim(-3, -1).cpu().numpy()
 
 
 @torch.no_grad()

@@ -12,8 +12,9 @@ from crlkit.core.files import digest, read_json
 from crlkit.core.graph import Graph
 from crlkit.core.variables import Variable
 from crlkit.methods.base import METHODS, Method, Signal, Task
+from crlkit.runs.migrations import upgrade_specification
 
-FORMAT = 2
+FORMAT = 3
 SPECIFICATION, WEIGHTS, CHECKPOINT = "run.json", "model.safetensors", "checkpoint.safetensors"
 HISTORY, SCORES, REPORT = "history.csv", "scores.json", "report.html"
 RUN_FILES = (REPORT, SCORES, WEIGHTS, HISTORY, CHECKPOINT, SPECIFICATION)
@@ -67,7 +68,7 @@ class Specification(BaseModel):
                 f"{folder} is not a run: it has no {SPECIFICATION}. Give the --out of `crlkit train`."
             )
         try:
-            return cls(**read_json(folder / SPECIFICATION, FORMAT))
+            return cls(**upgrade_specification(read_json(folder / SPECIFICATION, FORMAT)))
         except ValidationError as error:
             field = error.errors()[0]["loc"][0]
             raise CrlkitError(

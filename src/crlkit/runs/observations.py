@@ -13,9 +13,8 @@ from PIL import Image
 
 from crlkit.core.errors import CrlkitError
 from crlkit.data.dataset import Dataset, Description
-from crlkit.data.images import find_images, read_image
-from crlkit.training.batches import to_inputs
-from crlkit.training.inference import to_stored
+from crlkit.data.media.images import find_images, read_image
+from crlkit.nn.inputs import to_inputs, to_stored
 
 
 @dataclass(frozen=True)

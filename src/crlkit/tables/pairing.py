@@ -6,10 +6,10 @@ from pathlib import PurePosixPath
 import numpy as np
 import pandas as pd
 
-from crlkit.core.cells import place
-from crlkit.core.columns import label
 from crlkit.core.errors import CrlkitError
 from crlkit.metrics.inputs import check_rows
+from crlkit.tables.cells import place
+from crlkit.tables.columns import label
 
 FILE_COLUMNS = ("file", "render_path", "file_name", "filename", "path", "image", "image_file")
 INSTANCE_COLUMNS = ("instance", "episode", "id")

@@ -1,0 +1,1 @@
+"""Pictures, videos and arrays, from files to stored observations."""
