@@ -7,7 +7,9 @@ from crlkit.core.discovery import load_object
 from crlkit.core.errors import CrlkitError
 from crlkit.core.files import write_json
 from crlkit.core.progress import say
-from crlkit.core.settings import normalise_keys, read_toml
+from crlkit.core.settings import Settings, normalise_keys, read_toml
+from crlkit.data.loading import load_data
+from crlkit.data.options import DataOptions
 from crlkit.evaluation.evaluate import evaluate
 from crlkit.evaluation.results import Evaluation
 from crlkit.methods.base import Method
@@ -17,7 +19,9 @@ from crlkit.runs.backbones import names_code
 from crlkit.runs.run import Run
 from crlkit.runs.specification import SCORES
 from crlkit.scenes.base import SCENES
-from crlkit.training.request import Request, trained
+from crlkit.structure.learning import wants_learning
+from crlkit.training.fitting import trained
+from crlkit.training.request import Recipe, Request
 
 
 def train(
@@ -41,8 +45,10 @@ def train(
             `load_data`; and the method's settings, such as `steps`. Without `out` the run goes to the cache.
     """
     values = (_read_config(config) if config else {}) | normalise_keys(settings)
-    request = Request.parse({key: values.pop(key) for key in list(values) if key in Request.model_fields})
-    with trained(method, data, request, values) as (run, dataset):
+    request = Request.parse(_take(values, Request))
+    options = _take(values, DataOptions)
+    recipe = Recipe.parse(method, values, request.preset, learns_graph=wants_learning(options))
+    with trained(recipe, load_data(data, **options), request) as (run, dataset):
         if run.report.exists():
             say(f"{run.folder} already holds this run, finished. Add --force to train it again.")
         elif report:
@@ -55,6 +61,11 @@ def train(
     return run
 
 
+def _take(values: dict[str, Any], owner: type[Settings]) -> dict[str, Any]:
+    """Remove the values that belong to these settings, and return them."""
+    return {key: values.pop(key) for key in list(values) if key in owner.model_fields}
+
+
 def _read_config(path: str | Path) -> dict[str, Any]:
     values = normalise_keys(read_toml(path))
     # A file that someone sent must not be able to run code, or to replace a run.
@@ -63,6 +74,6 @@ def _read_config(path: str | Path) -> dict[str, Any]:
         load_object(backbone, stored=True)
     if like:
         SCENES.get(like, stored=True)
-    for key in values.keys() & {"out", "force"}:
-        raise CrlkitError(f"{path} sets {key!r}, which belongs on the command line. Move it there.")
+    if keys := sorted(values.keys() & {"out", "force"}):
+        raise CrlkitError(f"{path} sets {keys[0]!r}, which belongs on the command line. Move it there.")
     return values

@@ -23,6 +23,7 @@ from crlkit.bench.jobs import Job, Record, perform, perform_remotely
 from crlkit.core.discovery import loaded_plugins
 from crlkit.core.errors import CrlkitError, import_extra
 from crlkit.core.progress import say
+from crlkit.core.threads import thread_environment
 from crlkit.runs.inference import choose_device
 
 Ended = Generator[tuple[Job, Record, float]]
@@ -38,7 +39,7 @@ def in_this_process(jobs: Sequence[Job]) -> Ended:
 def worker_environments(workers: int | None, threads: int, gpus: Sequence[str]) -> list[dict[str, str]]:
     """One for each worker. By default there is one worker for each GPU, or as many as the cores allow."""
     count = workers or min(max(1, cpu_count() // threads), len(gpus) or cpu_count())
-    limits = {f"{library}_NUM_THREADS": str(threads) for library in ("OMP", "MKL", "OPENBLAS", "LP")}
+    limits = thread_environment(threads)
     return [
         limits | ({"CUDA_VISIBLE_DEVICES": gpus[worker % len(gpus)]} if gpus else {})
         for worker in range(count)

@@ -1,12 +1,10 @@
 """One cell's work, done in a worker: train or load its subject, then score what is missing."""
 
-import os
 import pickle
 import sys
 import time
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import redirect_stdout
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import groupby
@@ -15,7 +13,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
 
 from crlkit.bench.cells import Cell
 from crlkit.bench.columns import Column, counterfactual_values
@@ -24,6 +21,7 @@ from crlkit.bench.subjects import Model
 from crlkit.core.discovery import load_plugin
 from crlkit.core.errors import CrlkitError
 from crlkit.core.progress import quiet
+from crlkit.core.threads import limited_threads
 from crlkit.data.dataset import Dataset
 from crlkit.evaluation.evaluate import evaluate
 from crlkit.evaluation.sequences import has_both_kinds
@@ -88,7 +86,7 @@ def perform(job: Job) -> tuple[Record, float]:
     """The record, with any failure in it, and the seconds taken."""
     record, started = replace(job.record, error="", traceback=""), time.perf_counter()
     try:
-        with quiet(), redirect_stdout(sys.stderr), _threads(job.threads), seeded(job.cell.seed or 0):
+        with quiet(), redirect_stdout(sys.stderr), limited_threads(job.threads), seeded(job.cell.seed or 0):
             data = _data(job)
             request = {"out": job.folder, "seed": job.cell.seed or 0, "device": job.device}
             model = job.cell.subject.prepare(data, Request.parse(request | {"threads": job.threads}))
@@ -177,19 +175,3 @@ def _counterfactuals(run: Run | None, data: Dataset, split: str, record: Record)
     record.counterfactuals[split] = scores.counterfactuals
     values = counterfactual_values(scores.counterfactuals, data.graph)
     return {score: {"value": value} for score, value in values.items()}
-
-
-@contextmanager
-def _threads(count: int) -> Iterator[None]:
-    """The same threads in every library, whatever process this is, for they decide how sums are rounded."""
-    before, variable = torch.get_num_threads(), os.environ.get("OMP_NUM_THREADS")
-    os.environ["OMP_NUM_THREADS"] = str(count)
-    torch.set_num_threads(count)
-    try:
-        with threadpool_limits(count):
-            yield
-    finally:
-        torch.set_num_threads(before)
-        os.environ.pop("OMP_NUM_THREADS")
-        if variable is not None:
-            os.environ["OMP_NUM_THREADS"] = variable

@@ -21,12 +21,13 @@ from crlkit.evaluation.encoders import codes_of, resolve
 from crlkit.methods.base import METHODS, Method
 from crlkit.metrics.inputs import Inputs, prepare
 from crlkit.nn.seeding import seeded
-from crlkit.runs.backbones import Backbone, names_code
+from crlkit.runs.backbones import NamedNetwork, names_code
 from crlkit.runs.run import Run
 from crlkit.runs.specification import SPECIFICATION, WEIGHTS
 from crlkit.tables.files import read_table
+from crlkit.training.fitting import trained
 from crlkit.training.planning import training_source
-from crlkit.training.request import Request, trained
+from crlkit.training.request import Recipe, Request
 
 PROBED_ROWS = 8
 
@@ -75,7 +76,7 @@ class Training(Subject):
         network = values.pop("backbone", None)
         if network is not None and not (isinstance(network, str) and not names_code(network)):
             with seeded(0):
-                network = Backbone.load(network, data.shape[0]).fingerprint, _code_hash(network)
+                network = NamedNetwork.load(network, data.shape[0]).fingerprint, _code_hash(network)
         elif network is not None:
             network = _content_hash(network)
         settings = self.method.Settings.parse(values).model_dump(mode="json")
@@ -90,8 +91,8 @@ class Training(Subject):
     def prepare(self, data: Dataset, request: Request) -> Model:
         if self.method.__module__ == "__main__":  # A worker has its own, where the run looks the class up.
             setattr(sys.modules["__main__"], self.method.__name__, self.method)
-        settings = self.settings | ({"graph": "learn"} if self.learns_graph else {})
-        with trained(self.method, data, request, settings) as (run, _):
+        recipe = Recipe.parse(self.method, self.settings, learns_graph=self.learns_graph)
+        with trained(recipe, data, request) as (run, _):
             return Model.of(run)
 
     def effort(self, data: Dataset) -> float:
@@ -119,7 +120,7 @@ class Given(Subject):
         model = resolve(self.model, request.device)
         if not isinstance(model, Run):
             return Model(lambda rows: codes_of(model, rows, request.device))
-        if model.was_trained_on(data):
+        if model.specification.was_trained_on(data):
             return Model.of(model)
         return Model.of(model, ("It was trained on other data, which may include these test rows.",))
 

@@ -10,7 +10,7 @@ from crlkit.core.settings import parse_assignments
 from crlkit.data.media.images import SUFFIXES, find_images
 from crlkit.runs.inference import row_slices
 from crlkit.runs.outputs import write_picture
-from crlkit.runs.run import load_run
+from crlkit.runs.run import load_run, read_given
 from crlkit.tables.files import write_table
 
 SHOWN_FILES = 5
@@ -44,19 +44,22 @@ def command(
     """
     load_plugins(plugin)
     loaded, wanted = load_run(run), parse_assignments(do, "--do")
-    loaded.flag_extrapolation(loaded.requested(wanted, 1))
+    editor = loaded.editor
     names, sources, targets = _paths(image_or_folder, out)
     refuse_among_data(table, image_or_folder)
     refuse_to_replace([*targets, table], sources)
     before, after = [], []
     with progress("Drawing", len(sources)) as advance:
         for part in row_slices(len(sources), loaded.shape):
-            data = loaded.read(sources[part]).data
-            codes = loaded.codes(data)
-            changed = loaded.intervened(codes, loaded.requested(wanted, len(data)), not traversal)
-            before.append(loaded.labels_of(codes))
-            after.append(loaded.labels_of(changed))
-            for picture, target in zip(loaded.redraw(data, codes, changed), targets[part], strict=True):
+            data = read_given(loaded.specification, sources[part]).data
+            codes = editor.encode(data)
+            values = editor.requested(wanted, codes)
+            if not part.start:
+                editor.flag_extrapolation(values)
+            changed = editor.intervene(codes, values, not traversal)
+            before.append(editor.labels(codes))
+            after.append(editor.labels(changed))
+            for picture, target in zip(editor.redraw(data, codes, changed), targets[part], strict=True):
                 write_picture(picture, target)
             advance(len(data))
     readings = {"before": pd.concat(before, ignore_index=True), "after": pd.concat(after, ignore_index=True)}

@@ -7,8 +7,9 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import CycloptsError
 
+from crlkit.cli.app import new_app
 from crlkit.core.errors import CrlkitError
 
 # Summaries stand here so that --help imports none of the commands.
@@ -25,16 +26,6 @@ COMMANDS = {
     "explore": "Open a local page with a slider for each variable.",
     "list": "List the methods, scenes, metrics or suites.",
 }
-
-
-def new_app(name: str, summary: str | None = None) -> App:
-    return App(
-        name=name,
-        help=summary,
-        help_format="plaintext",
-        default_parameter=Parameter(negative=(), show_default=lambda value: str(value) if value else None),
-        result_action="return_value",
-    )
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
-from crlkit.cli.main import new_app
+from crlkit.cli.app import new_app
 from crlkit.cli.shared import DataFlags, JsonFlag, PluginFlag, given, output, print_json, users_code
 from crlkit.core.errors import CrlkitError
 from crlkit.core.progress import say

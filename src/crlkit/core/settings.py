@@ -20,8 +20,8 @@ class Settings(BaseModel):
     def parse(cls, values: Mapping[str, Any]) -> Self:
         """Validate a user's values, which may be text and may spell keys with dashes."""
         values = normalise_keys(values)
-        for key in values.keys() - cls.model_fields.keys():
-            raise unknown_name("setting", key, cls.model_fields)
+        if unknown := [key for key in values if key not in cls.model_fields]:
+            raise unknown_name("setting", unknown[0], cls.model_fields)
         try:
             return cls(**values)
         except ValidationError as error:

@@ -51,7 +51,7 @@ class Examiner:
         known = self._column(self.reference, variable)
         rng = np.random.default_rng([self.seed, self.run.variables.index(variable)])
         asked = rng.choice(known[np.isfinite(known)], len(self.rows))
-        edited = self.run.edit(self.rows, self._setting(variable, asked), codes=self._codes)
+        edited = self.run.editor.edit(self.rows, self._setting(variable, asked), codes=self._codes)
         figures: Figures = {}
         if self.simulator is not None:
             truth = self.simulator.counterfactual(np.arange(len(self.rows)), {variable.name: asked})[0]
@@ -65,7 +65,7 @@ class Examiner:
                 "effectiveness_unchanged": _miss(variable, self._read_inputs[:, column], asked, spread),
             }
         undo = self._setting(variable, self._actual[:, self.run.variables.index(variable)])
-        restored = self.run.edit(unlabelled(edited[:AXIOM_ROWS]), undo[:AXIOM_ROWS])
+        restored = self.run.editor.edit(unlabelled(edited[:AXIOM_ROWS]), undo[:AXIOM_ROWS])
         return figures | {"reversibility": squared_distance(restored, self._inputs[:AXIOM_ROWS]) ** 0.5}
 
     def _against_truth(self, edited: Array, truth: Array) -> Figures:
@@ -89,8 +89,9 @@ class Examiner:
         settings[:, ~np.isin(names, parents)] = np.nan
         held = {name: Intervention(value=settings[:, names.index(name)]) for name in parents}
         true = simulator.scm.evaluate(simulator.scm.sample_noise(rng, len(settings)), held)[variable.name]
+        editor = self.run.editor
         codes = self._codes[rng.integers(len(self.rows), size=len(settings))]
-        learned = self.run.values_of(self.run.intervened(codes, settings))[:, names.index(variable.name)]
+        learned = editor.values(editor.intervene(codes, settings))[:, names.index(variable.name)]
         period = variable.period if variable.kind == "circular" else None
         distance = mechanism_error(true.reshape(-1, NOISE_DRAWS), learned.reshape(-1, NOISE_DRAWS), period)
         return {
@@ -104,7 +105,9 @@ class Examiner:
         turn = np.arange(len(start))[:, None] % count == np.arange(count)
         drift = {}
         for edits in range(1, COMPOSITION_EDITS + 1):
-            current = self.run.edit(unlabelled(current), np.where(turn, self._actual[:AXIOM_ROWS], np.nan))
+            current = self.run.editor.edit(
+                unlabelled(current), np.where(turn, self._actual[:AXIOM_ROWS], np.nan)
+            )
             if edits in (1, COMPOSITION_EDITS):
                 drift[str(edits)] = squared_distance(current, start) ** 0.5
         return drift
@@ -122,13 +125,13 @@ class Examiner:
 
     @cached_property
     def _codes(self) -> torch.Tensor:
-        return self.run.codes(self.rows)
+        return self.run.editor.encode(self.rows)
 
     @cached_property
     def _actual(self) -> Array:
         """The labels, or the model's own reading where one is missing."""
         labels = np.column_stack([self._column(self.rows, variable) for variable in self.run.variables])
-        return np.where(np.isfinite(labels), labels, self.run.values_of(self._codes))
+        return np.where(np.isfinite(labels), labels, self.run.editor.values(self._codes))
 
     @cached_property
     def _read_inputs(self) -> Array:

@@ -18,7 +18,7 @@ from crlkit.core.discovery import load_object
 from crlkit.core.errors import CrlkitError
 from crlkit.data.dataset import Dataset
 from crlkit.metrics.inputs import check_width
-from crlkit.runs.backbones import Backbone, names_code
+from crlkit.runs.backbones import NamedNetwork, names_code
 from crlkit.runs.inference import choose_device, encode_dataset
 from crlkit.runs.run import Run, load_run
 
@@ -34,7 +34,7 @@ def resolve(model: Any, device: str = "auto") -> Any:
         else:
             return load_run(name, device=device)
     if isinstance(model, type):
-        model = Backbone.load(model, 0).network if issubclass(model, nn.Module) else model()
+        model = NamedNetwork.load(model, 0).network if issubclass(model, nn.Module) else model()
     if not (isinstance(model, Run) or callable(model)):
         raise CrlkitError(f"Cannot evaluate a {type(model).__name__}. Pass a run, a module or a function.")
     return model
@@ -46,7 +46,7 @@ def codes_of(model: Any, data: Dataset, device: str = "auto") -> NDArray[Any]:
         return model.encode(data)
     if isinstance(model, str):
         target = choose_device(device)
-        return np.asarray(Backbone.load(model, data.shape[0]).features(data, target).store)
+        return np.asarray(NamedNetwork.load(model, data.shape[0]).features(data, target).store)
     module = model if isinstance(model, nn.Module) else getattr(model, "__self__", None)
     weight: torch.Tensor | None = next(module.parameters(), None) if isinstance(module, nn.Module) else None
     if weight is None:

@@ -78,7 +78,7 @@ def evaluate(
     if isinstance(model, Run):
         result.graph = model.specification.learned_graph
         result.warnings += model.specification.contradictions
-        if not model.was_trained_on(dataset):
+        if not model.specification.was_trained_on(dataset):
             result.warnings.append(OTHER_DATA)
         if model.can_intervene and counterfactual_rows != 0:
             affordable = max(8, COUNTERFACTUAL_BYTES // rows.store[0].nbytes)

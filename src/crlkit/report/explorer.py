@@ -17,7 +17,7 @@ from crlkit.data.simulation import simulator_for
 from crlkit.report.figures import embed_picture
 from crlkit.report.page import render
 from crlkit.report.run_diagrams import graph_diagram
-from crlkit.runs.run import Run
+from crlkit.runs.run import Run, read_given
 from crlkit.structure.results import LearnedGraph
 
 
@@ -41,7 +41,7 @@ class View:
 
 class Explorer:
     def __init__(self, run: Run) -> None:
-        run.requested({}, 1)  # Refuses a run that cannot intervene.
+        self.editor = run.editor
         if len(run.shape) != 3:
             raise CrlkitError(
                 "The explorer shows pictures, and this run was trained on vectors. Use "
@@ -62,22 +62,22 @@ class Explorer:
 
     def pick(self, row: int) -> Subject:
         assert self.held_out is not None
-        data = self.run.read(self.held_out.subset([row])).data
+        data = read_given(self.run.specification, self.held_out.subset([row])).data
         file = str(self.held_out.table["file"].iloc[row])
-        return Subject(f"row {file}" if file.isdigit() else file, data, self.run.codes(data), row)
+        return Subject(f"row {file}" if file.isdigit() else file, data, self.editor.encode(data), row)
 
     def upload(self, path: str | Path) -> Subject:
-        data = self.run.read(Path(path)).data
-        return Subject(Path(path).name, data, self.run.codes(data))
+        data = read_given(self.run.specification, Path(path)).data
+        return Subject(Path(path).name, data, self.editor.encode(data))
 
     def view(self, subject: Subject, do: Mapping[str, Any]) -> View:
         """`do` is in the data's own units."""
-        run, asked = self.run, self.run.requested(do, 1)
-        before, after = (run.values_of(c)[0] for c in (subject.codes, run.intervened(subject.codes, asked)))
+        run, editor, asked = self.run, self.editor, self.editor.requested(do, subject.codes)
+        before, after = (editor.values(c)[0] for c in (subject.codes, editor.intervene(subject.codes, asked)))
         after = np.where(np.isnan(asked[0]), after, asked[0])
         pictures = {
             f"Input: {subject.title}": subject.data.observations(0),
-            "Counterfactual": run.edit(subject.data, asked, codes=subject.codes)[0],
+            "Counterfactual": editor.edit(subject.data, asked, codes=subject.codes)[0],
         }
         columns, warnings = {"Input": before, "Counterfactual": after}, self._extrapolations(asked[0], after)
         if self.simulator and subject.row is not None:

@@ -69,7 +69,7 @@ def strip(run: Run, reference: Dataset, rows: Dataset, variable: Variable) -> tu
         values = np.unique(labels[np.isfinite(labels)])[:STRIP_VALUES]
     asked = np.full((len(rows) * len(values), len(run.variables)), np.nan)
     asked[:, run.variables.index(variable)] = np.tile(values, len(rows))
-    pictures = run.edit(rows.subset(np.arange(len(rows)).repeat(len(values))), asked)
+    pictures = run.editor.edit(rows.subset(np.arange(len(rows)).repeat(len(values))), asked)
     titles = [
         variable.show(float(f"{value:.3g}") if np.ptp(values) > abs(value) / 20 else value)
         for value in values

@@ -20,14 +20,16 @@ from crlkit.runs.inference import encode_dataset
 
 
 @dataclass(frozen=True)
-class Backbone:
+class NamedNetwork:
+    """A backbone, and the name by which a run finds it again."""
+
     reference: str
     network: nn.Module
 
     @classmethod
     def load(
         cls, source: Any, channels: int, config: dict[str, Any] | None = None, *, stored: bool = False
-    ) -> "Backbone":
+    ) -> "NamedNetwork":
         """From a module, its class, `module:name`, a hub name or a folder. With `config`, without weights."""
         if isinstance(source, str) and not names_code(source):
             from crlkit.nn.pretrained import backbone_from_config, load_backbone

@@ -1,20 +1,23 @@
 """Apply a network to many observations, a batch at a time."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from crlkit.core.errors import CrlkitError
 from crlkit.core.progress import progress
+from crlkit.core.variables import Variable
 from crlkit.data.dataset import Dataset
 from crlkit.nn.inputs import to_inputs
 
 VALUES_PER_BATCH = 2_000_000
+CODES_PER_BATCH = 1024
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -26,7 +29,7 @@ def choose_device(name: str = "auto") -> torch.device:
 
 
 def row_slices(rows: int, shape: tuple[int, ...]) -> Iterator[slice]:
-    size = max(1, min(1024, VALUES_PER_BATCH // math.prod(shape)))
+    size = max(1, min(CODES_PER_BATCH, VALUES_PER_BATCH // math.prod(shape)))
     return (slice(start, start + size) for start in range(0, rows, size))
 
 
@@ -59,6 +62,19 @@ def _as_codes(output: Any, rows: int) -> NDArray[Any]:
         )
     # A copy, because a view would keep the whole batch of pictures alive.
     return output.reshape(rows, -1).copy() if output.ndim != 3 else output.copy()
+
+
+@torch.no_grad()
+def read_values(method: Any, codes: Any) -> NDArray[np.float64]:
+    """(rows, variables) in stored form, by a method whose codes are tied to variables."""
+    codes = torch.as_tensor(codes, device=next(method.parameters()).device)
+    return torch.cat([method.read_variables(part) for part in codes.split(CODES_PER_BATCH)]).cpu().numpy()
+
+
+def label_table(variables: Sequence[Variable], values: NDArray[np.float64]) -> pd.DataFrame:
+    """Stored values as a user would write them."""
+    columns = zip(variables, values.T, strict=True)
+    return pd.DataFrame({v.name: [*map(v.show, c)] if v.kind == "categorical" else c for v, c in columns})
 
 
 def clip_numbers(rows: Dataset) -> NDArray[np.int64]:

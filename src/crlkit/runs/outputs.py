@@ -12,8 +12,9 @@ from torch import Tensor
 from crlkit.core.errors import CrlkitError
 from crlkit.core.files import digest, locked, replacing, visible_entries
 from crlkit.core.progress import progress
+from crlkit.runs.editing import Do
 from crlkit.runs.inference import row_slices
-from crlkit.runs.run import Do, Run
+from crlkit.runs.run import Run
 from crlkit.tables.files import write_table
 
 
@@ -27,8 +28,8 @@ def write_picture(picture: NDArray[Any], path: Path) -> None:
 
 def write_samples(run: Run, folder: Path, count: int, do: Do, seed: int) -> None:
     """Pictures with `labels.csv`, or `observations.npy` with it. Repeating an interrupted call resumes it."""
-    codes = run.sample_codes(count, do, seed=seed)
-    labels = run.labels_of(codes)
+    codes = run.editor.sample_codes(count, do, seed)
+    labels = run.editor.labels(codes)
     # It names what is being drawn, so that only the same call may finish the folder.
     marker = folder / f".unfinished-{digest(run.specification.identity(), count, dict(do), seed)}"
     with locked(folder, wait=False):

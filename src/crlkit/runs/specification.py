@@ -11,6 +11,7 @@ from crlkit.core.errors import CrlkitError
 from crlkit.core.files import digest, read_json
 from crlkit.core.graph import Graph
 from crlkit.core.variables import Variable
+from crlkit.data.dataset import Dataset
 from crlkit.methods.base import METHODS, Method, Signal, Task
 from crlkit.runs.migrations import upgrade_specification
 
@@ -86,6 +87,10 @@ class Specification(BaseModel):
             "variables or graph": digest(self.task.model_dump(mode="json")),
             "source code": self.method_source,
         }
+
+    def was_trained_on(self, data: Dataset) -> bool:
+        """Whether the observations, labels and splits are those of training."""
+        return bool(data.description.fingerprint == self.data["fingerprint"])
 
     def build(self, backbone: Callable[[], nn.Module] | None) -> Method:
         """The method with fresh weights."""

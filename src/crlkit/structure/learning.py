@@ -6,11 +6,11 @@ from statistics import NormalDist
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from crlkit.core.errors import CrlkitError
 from crlkit.core.graph import Graph
 from crlkit.core.progress import say
+from crlkit.core.threads import limited_threads
 from crlkit.data.dataset import Dataset
 from crlkit.data.loading import load_data
 from crlkit.metrics.diagnostics import listed
@@ -18,7 +18,7 @@ from crlkit.structure.directions import causes_first, undirected_edges
 from crlkit.structure.evidence import FEWEST_ROWS, Evidence
 from crlkit.structure.mechanisms import NOISE_FLOOR, Mechanisms
 from crlkit.structure.results import LearnedEdge, LearnedGraph
-from crlkit.structure.search import Dag, Search, edges_of
+from crlkit.structure.search import Dag, DagSearch, edges_of
 
 MOST_VARIABLES = 100
 FEW_ROWS = 500
@@ -37,8 +37,8 @@ def learn_graph(data: Any, *, seed: int = 0, **options: Any) -> LearnedGraph:
         data = load_data(data, **options)
     evidence = _evidence(data, seed)
     # Sums are rounded differently on another number of threads, and a resumed run must get the same graph.
-    with threadpool_limits(1):
-        search = Search(Mechanisms(evidence))
+    with limited_threads(1):
+        search = DagSearch(Mechanisms(evidence))
         dag = search.run(seed)
         open_edges = undirected_edges(dag, {edge for edge in edges_of(dag) if search.reversible(dag, *edge)})
         graph = Graph.of(data.names, ((data.names[a], data.names[b]) for a, b in edges_of(dag)))
@@ -104,7 +104,7 @@ def _evidence(data: Dataset, seed: int) -> Evidence:
     return evidence
 
 
-def _confidence(search: Search, dag: Dag, graph: Graph, parent: int, child: int) -> float:
+def _confidence(search: DagSearch, dag: Dag, graph: Graph, parent: int, child: int) -> float:
     """A log-likelihood ratio m has a variance of about 2m, to which the coefficients add their own."""
     effects = graph.descendants(graph.names[child])
     others = frozenset(other for other, name in enumerate(graph.names) if name not in effects)

@@ -15,7 +15,7 @@ ORDER_EDGE_COST = 0.02
 """In nats per row. A wrong order gives itself away by the edges that it needs more than by its fit."""
 
 
-class Search:
+class DagSearch:
     def __init__(self, mechanisms: Mechanisms) -> None:
         self.mechanisms, count = mechanisms, mechanisms.count
         close = np.full((count, count), count <= FEW_VARIABLES)

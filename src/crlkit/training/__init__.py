@@ -1,1 +1,1 @@
-"""The training loop and the Run."""
+"""From a request to trained weights: planning, batches, the loop and its checkpoints."""

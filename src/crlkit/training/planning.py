@@ -1,11 +1,9 @@
 """What to train, and whether a folder may hold it."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 import torch
@@ -16,8 +14,10 @@ from crlkit.core.files import digest, visible_entries, write_json
 from crlkit.core.progress import say
 from crlkit.data.dataset import Dataset
 from crlkit.data.store import description_to_json
-from crlkit.methods.base import METHODS, Method, MethodSettings
-from crlkit.runs.backbones import Backbone
+from crlkit.methods.base import METHODS, Method
+from crlkit.nn.seeding import seeded
+from crlkit.runs.backbones import NamedNetwork
+from crlkit.runs.inference import choose_device
 from crlkit.runs.specification import (
     CHECKPOINT,
     RUN_FILES,
@@ -27,19 +27,22 @@ from crlkit.runs.specification import (
     Specification,
     StoredTask,
 )
-from crlkit.training.signals import task_for
+from crlkit.structure.contradictions import contradictions
+from crlkit.structure.learning import with_learned_graph
+from crlkit.training.request import Recipe, Request
+from crlkit.training.signals import task_for, with_fewer_labels
 
 RESERVED = re.compile(r"file|split|style(\.\d+)?")
 
 
 @dataclass(frozen=True)
-class Job:
+class TrainingPlan:
     """A validated run that has yet to be trained."""
 
     specification: Specification
     data: Dataset
     """Train and validation rows only."""
-    backbone: Backbone | None
+    backbone: NamedNetwork | None
     device: torch.device
 
 
@@ -52,21 +55,27 @@ def training_source(method: type[Method]) -> str:
     )
 
 
-def plan_job(
-    method: type[Method],
-    settings: MethodSettings,
-    data: Dataset,
-    backbone: Backbone | None,
-    device: torch.device,
-    details: Mapping[str, Any],
-) -> Job:
-    """`details` are further fields of the specification."""
+def plan_training(recipe: Recipe, data: Dataset, request: Request) -> TrainingPlan:
+    """The test split is dropped here, before anything is learned from the data."""
+    method, settings, device = recipe.method, recipe.settings, choose_device(request.device)
+    if settings.batch_size < request.devices:
+        raise CrlkitError("--devices is larger than --batch-size, which they share. Raise --batch-size.")
+    data = data.subset((data.table["split"] != "test").to_numpy())
+    data = with_fewer_labels(data, settings.label_fraction, request.seed)
+    data, learned = with_learned_graph(data, request.seed) if recipe.learns_graph else (data, None)
+    objections = [] if recipe.learns_graph else contradictions(data)
+    for warning in objections:
+        say(f"Warning: {warning}")
+    with seeded(request.seed):
+        backbone = None if recipe.backbone is None else NamedNetwork.load(recipe.backbone, data.shape[0])
+    settings = settings.model_copy(update={"backbone": backbone.reference if backbone else None})
+
     if not len(data.variables) and "codes" not in settings.model_fields_set:
         raise CrlkitError("The data has no variables. Give labels with --labels FILE or --like SCENE.")
     task, shape = task_for(method, settings, data), data.shape
-    for name in (variable.name for variable in task.variables if RESERVED.fullmatch(variable.name)):
+    if reserved := [variable.name for variable in task.variables if RESERVED.fullmatch(variable.name)]:
         raise CrlkitError(
-            f"A variable cannot be called {name!r}: tables of codes use that name for something else. "
+            f"A variable cannot be called {reserved[0]!r}: tables of codes use that name for something else. "
             "Rename its column."
         )
     if settings.freeze_backbone:
@@ -85,21 +94,25 @@ def plan_job(
         task=StoredTask.of(task),
         backbone_config=backbone.config if backbone else None,
         versions={name: version(name) for name in ("crlkit", "torch", "numpy")},
-        **details,
+        seed=request.seed,
+        devices=request.devices,
+        threads=request.threads or max(1, torch.get_num_threads() // request.devices),
+        learned_graph=learned,
+        contradictions=objections,
     )
-    return Job(specification, data, backbone, device)
+    return TrainingPlan(specification, data, backbone, device)
 
 
-def claim_folder(folder: Path, job: Job, *, force: bool) -> Job:
-    """Make the folder this job's. What is in it stays, if it is the same run."""
+def claim_folder(folder: Path, plan: TrainingPlan, *, force: bool) -> TrainingPlan:
+    """Make the folder this plan's. What is in it stays, if it is the same run."""
     if force:
         for name in RUN_FILES:
             (folder / name).unlink(missing_ok=True)
     elif (folder / SPECIFICATION).exists():
         stored = Specification.read(folder)
-        before, now = _as_of_today(stored, job.specification).identity(), job.specification.identity()
+        before, now = _as_of_today(stored, plan.specification).identity(), plan.specification.identity()
         if not (differing := [key for key in now if before.get(key) != now[key]]):
-            return replace(job, specification=stored)
+            return replace(plan, specification=stored)
         # A run that failed before its first checkpoint has nothing to lose.
         if (folder / CHECKPOINT).exists() or (folder / WEIGHTS).exists() or (folder / SCORES).exists():
             raise CrlkitError(
@@ -110,8 +123,8 @@ def claim_folder(folder: Path, job: Job, *, force: bool) -> Job:
         raise CrlkitError(
             f"{folder} holds other files. Use another --out, or add --force to write beside them."
         )
-    write_json(folder / SPECIFICATION, job.specification.model_dump(mode="json"))
-    return job
+    write_json(folder / SPECIFICATION, plan.specification.model_dump(mode="json"))
+    return plan
 
 
 def _as_of_today(stored: Specification, wanted: Specification) -> Specification:

@@ -1,0 +1,122 @@
+"""Interventions on codes, for callers that reuse them. Values are in stored form; NaN leaves one alone."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from crlkit.core.errors import CrlkitError, unknown_name
+from crlkit.core.progress import say
+from crlkit.data.dataset import Dataset
+from crlkit.methods.base import Intervenes, Method, Samples
+from crlkit.nn.inputs import to_inputs, to_stored
+from crlkit.nn.seeding import seeded
+from crlkit.runs.inference import CODES_PER_BATCH, encode_dataset, label_table, read_values, row_slices
+from crlkit.runs.specification import Specification
+
+Do = Mapping[str, Any]
+"""For each variable to set, one value or one per observation, in the data's own units."""
+Values = NDArray[np.float64]
+"""(rows, variables)."""
+MAX_SAMPLES = 1_000_000
+UNCHANGED_BELOW = 0.05
+"""A pixel whose neighbourhood the model changes by less than about this keeps the input's detail."""
+
+
+class Editor:
+    """A run's causal model. Its observations are at the model's size."""
+
+    def __init__(self, specification: Specification, method: Method) -> None:
+        if specification.settings["freeze_backbone"]:
+            raise CrlkitError(
+                "A run on a frozen backbone sees only features. Train without --freeze-backbone."
+            )
+        self.specification, self.variables = specification, method.task.variables
+        self.device = next(method.parameters()).device
+        if not isinstance(method, Intervenes):
+            raise CrlkitError(f"{specification.method} has no causal model to intervene on. Train icm-vae.")
+        self._method = method
+
+    def encode(self, data: Dataset) -> Tensor:
+        codes = encode_dataset(self._method.encode, data, self.device, self._method.context_frames)
+        return torch.from_numpy(codes).to(self.device)
+
+    def values(self, codes: Tensor) -> Values:
+        return read_values(self._method, codes)
+
+    def labels(self, codes: Tensor) -> pd.DataFrame:
+        """The values as a user would write them."""
+        return label_table(self.variables, self.values(codes))
+
+    def requested(self, do: Do, codes: Tensor) -> Values:
+        """What a user asks of these rows."""
+        names, rows = [variable.name for variable in self.variables], len(codes)
+        values = np.full((rows, len(names)), np.nan)
+        for name, value in do.items():
+            if name not in names:
+                raise unknown_name("variable", name, names)
+            parsed = [self.variables[names.index(name)].parse(item) for item in np.ravel(value).tolist()]
+            if len(parsed) not in (1, rows):
+                raise CrlkitError(
+                    f"{name} got {len(parsed)} values for {rows} observations. Give one, or one each."
+                )
+            values[:, names.index(name)] = parsed
+        return values
+
+    def flag_extrapolation(self, values: Values) -> None:
+        """Say which requested values lie outside the training labels' range."""
+        for variable, column in zip(self.variables, values.T, strict=True):
+            low, high = self.specification.label_ranges.get(variable.name, (-np.inf, np.inf))
+            if variable.kind == "continuous" and len(outside := column[(column < low) | (column > high)]):
+                say(
+                    f"Warning: {variable.name}={outside[0]:g} is outside the training range, "
+                    f"{low:.4g} to {high:.4g}, so the result is an extrapolation."
+                )
+
+    @torch.no_grad()
+    def intervene(self, codes: Tensor, values: Values, propagate: bool = True) -> Tensor:
+        asked = torch.tensor(values, device=self.device)
+        parts = zip(codes.split(CODES_PER_BATCH), asked.split(CODES_PER_BATCH), strict=True)
+        return torch.cat([self._method.intervene(*part, propagate) for part in parts])
+
+    @torch.no_grad()
+    def redraw(self, data: Dataset, before: Tensor, after: Tensor) -> NDArray[Any]:
+        """The observations with other codes. What the decoder misses is noise too, so it is carried over."""
+        edited = np.empty((len(data), *data.store.shape[1:]), data.store.dtype)
+        for part in row_slices(len(data), data.shape):
+            observations = to_inputs(torch.from_numpy(data.observations(part)).to(self.device))
+            old, new = self._method.decode(before[part]), self._method.decode(after[part])
+            edited[part] = to_stored(new + (observations - old) * _unchanged(old, new))
+        return edited
+
+    def edit(
+        self, data: Dataset, values: Values, propagate: bool = True, codes: Tensor | None = None
+    ) -> NDArray[Any]:
+        """Counterfactuals in stored form."""
+        before = self.encode(data) if codes is None else codes
+        return self.redraw(data, before, self.intervene(before, values, propagate))
+
+    def sample_codes(self, count: int, do: Do, seed: int) -> Tensor:
+        if not 1 <= count <= MAX_SAMPLES or seed < 0:
+            raise CrlkitError(f"Ask for 1 to {MAX_SAMPLES:,} samples, with a seed of 0 or more.")
+        if not isinstance(self._method, Samples):
+            raise CrlkitError(f"{self.specification.method} cannot draw samples. Train icm-vae for that.")
+        with seeded(seed), torch.no_grad():
+            sizes = (len(range(count)[part]) for part in row_slices(count, (1,)))
+            codes = torch.cat([self._method.sample_codes(size) for size in sizes])
+        values = self.requested(do, codes)
+        self.flag_extrapolation(values)
+        return self.intervene(codes, values)
+
+
+def _unchanged(old: Tensor, new: Tensor) -> Tensor | float:
+    """Where an object moved, the old detail would be its ghost, so only still regions keep theirs."""
+    if old.ndim == 2:
+        return 1.0
+    change = functional.avg_pool2d((new - old).square().mean(1, keepdim=True), 3, 1, 1)
+    return (-change / UNCHANGED_BELOW**2).exp()
