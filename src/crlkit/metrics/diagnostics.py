@@ -1,12 +1,14 @@
 """Plain warnings about factors and codes that change what a score means."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from crlkit.core.text import listed
 from crlkit.core.variables import Variable
 from crlkit.metrics.problem import Problem, is_constant, standardise, targets
+from crlkit.metrics.r2 import predict
 
 SAMPLE_ROWS = 1000
 DUPLICATE = 0.999
@@ -81,11 +83,6 @@ def data_warnings(problem: Problem) -> list[str]:
     return warnings
 
 
-def listed(names: Iterable[str], most: int = 8) -> str:
-    names = list(names)
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
-
-
 def _duplicates(problem: Problem) -> dict[int, int]:
     """Each factor that repeats an earlier one, in other units or under other labels."""
     standard = standardise(problem.factors)
@@ -101,8 +98,6 @@ def _duplicates(problem: Problem) -> dict[int, int]:
 
 
 def _determined(problem: Problem, columns: list[int]) -> list[str]:
-    from crlkit.metrics.r2 import predict
-
     if len(columns) < 2 or problem.group_count < 30:
         return []
     filled = np.where(np.isnan(problem.factors), np.fmin.reduce(problem.factors), problem.factors)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -34,7 +34,7 @@ def section(title: str, *content: Markup | str, lead: str = "") -> Markup:
 
 
 def table(heading: Sequence[str], rows: Iterable[Sequence[Any]]) -> Markup:
-    """Columns of words are set to the left, and columns of numbers to the right."""
+    """Words are set to the left and numbers to the right. On a phone, a wide table becomes a list."""
     cells = [[f"{cell:.4g}" if isinstance(cell, float) else cell for cell in row] for row in rows]
     numeric = [
         position > 0 and all(str(row[position]).lstrip("-−")[:1] in "0123456789" for row in cells)
@@ -46,6 +46,11 @@ def table(heading: Sequence[str], rows: Iterable[Sequence[Any]]) -> Markup:
 def notes(warnings: Iterable[str]) -> Markup:
     warnings = list(warnings)
     return part("notes", warnings) if warnings else Markup()
+
+
+def badge(text: str, tone: Literal["good", "weak", "failed"]) -> Markup:
+    """A word or two of verdict, in green, amber or red."""
+    return part("badge", text, tone)
 
 
 def facts(values: dict[str, Any]) -> Markup:
