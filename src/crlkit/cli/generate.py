@@ -60,7 +60,7 @@ def command(
     flags_with_defaults = {"out": out, "seed": seed, "export": export, "force": force}
     arguments = flags | flags_with_defaults | {"do": parse_assignments(do, "--do")}
     assigned = parse_assignments(settings, "--set")
-    for key in assigned.keys() & {"scene", *arguments}:
+    if key := min(assigned.keys() & {"scene", *arguments}, default=None):
         raise CrlkitError(f"{key} is not set with --set. Write --{key} instead.")
     data = generate(scene, **arguments, **assigned)  # type: ignore[arg-type]
     shape = "×".join(map(str, data.store.shape[1:]))

@@ -91,7 +91,7 @@ def generate(
             check_export(folder, _label(world), trial.shape, force)
         if counts.samples > TRIAL_SAMPLES:
             draw, values = _sample(world, scm, sampler, held, counts.samples, counts.seed)
-        plan = trial.plan(description, _table(scm, draw, values, counts.seed), values, draw.view)
+        plan = trial.plan(description, _table(world, scm, draw, values, counts.seed), values, draw.view)
         data = render_into(folder, plan, f"Rendering {_label(world)}", counts.workers, force or out is None)
     if export:
         export_pictures(data, folder, _label(world))
@@ -110,7 +110,7 @@ def _configured(
     scene_class = SCENES.get(type(scene) if isinstance(scene, Scene) else scene)
     design_class = DESIGNS.get(design or scene_class.default_design)
     known = scene_class.model_fields | design_class.model_fields
-    for key in settings.keys() - known.keys():
+    if key := min(settings.keys() - known.keys(), default=None):
         if owners := [name for name, other in DESIGNS.all().items() if key in other.model_fields]:
             raise CrlkitError(f"The setting {key!r} needs --design {' or '.join(owners)}.")
         if key in ("size", "renderer"):
@@ -138,7 +138,7 @@ def _sample(
     scene: Scene, scm: SCM, design: Design, held: Mapping[str, float], samples: int, seed: int
 ) -> tuple[Draw, Values]:
     draw = design.draw(scene, scm, np.random.default_rng(seed), samples)
-    for name in held.keys() & draw.interventions.keys():
+    if name := min(held.keys() & draw.interventions.keys(), default=None):
         raise CrlkitError(
             f"--do holds {name} fixed, but the design intervenes on it. Name the other variables with "
             "--set targets=A,B."
@@ -155,7 +155,8 @@ def _sample(
 
 
 @lean_tables()
-def _table(scm: SCM, draw: Draw, values: Values, seed: int) -> pd.DataFrame:
+def _table(scene: Scene, scm: SCM, draw: Draw, values: Values, seed: int) -> pd.DataFrame:
     factors = {f"factor/{variable.name}": values[variable.name] for variable in scm.variables}
     files = {"file": np.arange(len(draw.view)).astype(str)}
-    return with_splits(pd.DataFrame(files | draw.index | factors | draw.columns(scm)), seed)
+    groups = {} if (individuals := scene.groups(values)) is None else {"group": individuals.astype(str)}
+    return with_splits(pd.DataFrame(files | draw.index | groups | factors | draw.columns(scm)), seed)

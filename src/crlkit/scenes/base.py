@@ -65,6 +65,10 @@ class Scene(Settings):
         """The noise of every sample in the public data set that this scene reproduces, if there is one."""
         return None
 
+    def groups(self, values: Values) -> NDArray[Any] | None:
+        """The individual that each row shows, if the scene shows some of them many times."""
+        return None
+
     def source_files(self) -> list[Path]:
         """Files, beside those of the class and its bases, whose edits make cached data stale."""
         return []

@@ -21,7 +21,7 @@ from PIL import Image
 from crlkit.core.errors import CrlkitError, import_extra
 from crlkit.scenes.solid.shapes import unit_meshes
 from crlkit.scenes.solid.stage import SKY_DISTANCE, Camera, Solid, Stage
-from crlkit.scenes.solid.textures import SIDE, patterns
+from crlkit.scenes.solid.textures import SIDE, textures
 
 MAX_SOLIDS = 1000
 NEAR, FAR = 0.05, 1.1 * SKY_DISTANCE
@@ -31,8 +31,8 @@ OVERSAMPLING = 2
 """Cheaper in software than multisampling, and it smooths the edges of shadows too."""
 
 
-def render(shots: Iterable[tuple[Stage, Camera]], size: int) -> NDArray[np.uint8]:
-    return _studio(os.getpid()).render(shots, size)
+def render(shots: Iterable[tuple[Stage, Camera]], size: int, photographic: bool = False) -> NDArray[np.uint8]:
+    return _studio(os.getpid()).render(shots, size, photographic)
 
 
 class Studio:
@@ -43,9 +43,11 @@ class Studio:
         self._context = self._thread.submit(_opengl).result()
         self._rasteriser = lru_cache(2)(Rasteriser)
 
-    def render(self, shots: Iterable[tuple[Stage, Camera]], size: int) -> NDArray[np.uint8]:
+    def render(
+        self, shots: Iterable[tuple[Stage, Camera]], size: int, photographic: bool
+    ) -> NDArray[np.uint8]:
         def draw_all() -> NDArray[np.uint8]:
-            return np.stack([self._rasteriser(size).draw(*shot) for shot in shots])
+            return np.stack([self._rasteriser(size, photographic).draw(*shot) for shot in shots])
 
         return self._thread.submit(draw_all).result()
 
@@ -74,13 +76,15 @@ def _opengl() -> Any:
 
 
 class Rasteriser:
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, photographic: bool) -> None:
         import mujoco
 
         self.mujoco, self.side = mujoco, OVERSAMPLING * size
         meshes = unit_meshes(16 if size <= 96 else 32 if size <= 256 else 64)
         self.mesh_ids = {shape: 2 * number for number, shape in enumerate(meshes)}  # odd ids are convex hulls
-        self.texture_ids: dict[str | None, int] = {name: number for number, name in enumerate(patterns())}
+        self.texture_ids: dict[str | None, int] = {
+            name: number for number, name in enumerate(textures(photographic))
+        }
 
         spec = mujoco.MjSpec()
         spec.stat.extent = 1
@@ -95,11 +99,11 @@ class Rasteriser:
                 userface=mesh.faces.ravel(),
                 inertia=mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL,
             )
-        for name, pattern in patterns().items():
+        for name, texels in textures(photographic).items():
             texture = spec.add_texture(
                 name=name, type=mujoco.mjtTexture.mjTEXTURE_2D, width=SIDE, height=SIDE
             )
-            texture.data = pattern.repeat(3).tobytes()
+            texture.data = texels.tobytes()
             spec.add_material(name=name).textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = name
         model = spec.compile()
         # Compiling turns each mesh to its axes of inertia.

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from crlkit.core.errors import import_extra
 from crlkit.scenes.solid.shapes import unit_meshes
-from crlkit.scenes.solid.stage import Camera, Material, Solid, Stage, Texture
-from crlkit.scenes.solid.textures import patterns
+from crlkit.scenes.solid.stage import Camera, Material, Solid, Stage
+from crlkit.scenes.solid.textures import PHOTOGRAPHS, textures
 
 GAMMA = 2.2
 SKYLIGHT, SUNLIGHT = 0.5, 0.62
@@ -75,7 +75,7 @@ def _mesh(solid: Solid) -> Any:
     properties["bsdf"] = mi.load_dict(_surface(solid.material))
     if solid.material.glows:
         # Lamps are dim beside the sun and sky, so few rays are aimed at them.
-        lamp = {"type": "area", "radiance": _rgb(_linear(solid.material.colour)), "sampling_weight": 0.02}
+        lamp = {"type": "area", "radiance": _colour(solid.material), "sampling_weight": 0.02}
         properties["emitter"] = mi.load_dict(lamp)
     mesh = mi.Mesh(
         "solid",
@@ -98,8 +98,7 @@ def _mesh(solid: Solid) -> Any:
 
 
 def _surface(material: Material) -> dict[str, Any]:
-    colour = _linear(material.colour) * (not material.glows)
-    base = _rgb(colour) if material.texture is None else _tinted(material.texture, colour)
+    base = _rgb(np.zeros(3)) if material.glows else _colour(material)
     surface: dict[str, Any] = {"type": "diffuse", "reflectance": base}
     if material.gloss > 0.15 and not material.glows:
         surface = {"type": "principled", "base_color": base, "roughness": 0.6 - material.gloss / 2}
@@ -109,8 +108,11 @@ def _surface(material: Material) -> dict[str, Any]:
     return surface
 
 
-def _tinted(texture: Texture, colour: NDArray[Any]) -> dict[str, Any]:
-    texels = _linear(patterns()[texture] / 255).astype("f")[..., None] * colour.astype("f")
+def _colour(material: Material) -> dict[str, Any]:
+    colour, texture = _linear(material.colour), material.texture
+    if texture is None:
+        return _rgb(colour)
+    texels = _linear(textures(texture in PHOTOGRAPHS)[texture] / 255).astype("f") * colour.astype("f")
     return {"type": "bitmap", "data": _mitsuba().TensorXf(texels), "raw": True}
 
 

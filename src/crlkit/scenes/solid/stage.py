@@ -22,8 +22,8 @@ SKY_DISTANCE = 40
 
 class Material(NamedTuple):
     colour: Colour
-    texture: Texture | None = None
-    """A grey pattern that multiplies the colour."""
+    texture: Texture | str | None = None
+    """A grey pattern, or one of `textures.PHOTOGRAPHS`, that multiplies the colour."""
     gloss: float = 0.1
     opacity: float = 1.0
     glows: bool = False

@@ -1,14 +1,42 @@
-"""Grey patterns that tile, made from a fixed seed so that no picture files are needed."""
+"""Textures: grey patterns that tile, made from a fixed seed, and photographs for nuisance."""
 
 from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
+from crlkit.core.errors import import_extra
 from crlkit.scenes.solid.stage import Texture
 
 SIDE = 256
+SAMPLES = ("brick", "grass", "gravel", "chelsea", "coffee", "rocket", "hubble_deep_field")
+"""Photographs that come with scikit-image. Each is CC0 or in the public domain."""
+PHOTOGRAPHS = tuple(f"{sample}.{crop}" for sample in SAMPLES for crop in range(5))
+BRIGHTNESS, CONTRAST = 0.78, 0.15
+
+
+@cache
+def textures(photographic: bool) -> dict[str, NDArray[np.uint8]]:
+    """Each is (SIDE, SIDE, 3)."""
+    grey = {str(name): pattern[..., None].repeat(3, axis=2) for name, pattern in patterns().items()}
+    return grey | _photographs() if photographic else grey
+
+
+def _photographs() -> dict[str, NDArray[np.uint8]]:
+    """The middle and the four corners of each sample, with a common brightness and contrast."""
+    samples, crops = import_extra("skimage.data", "sim"), []
+    for sample in SAMPLES:
+        picture = Image.fromarray(getattr(samples, sample)()).convert("RGB")
+        short = min(picture.size)
+        for x, y, side in ((0.5, 0.5, short), *((x, y, 0.55 * short) for x in (0, 1) for y in (0, 1))):
+            left, top = x * (picture.width - side), y * (picture.height - side)
+            crop = picture.resize((SIDE, SIDE), Image.Resampling.BOX, (left, top, left + side, top + side))
+            shades = np.asarray(crop, float)[::-1]
+            shades = BRIGHTNESS + CONTRAST * (shades - shades.mean()) / shades.std()
+            crops.append(np.rint(255 * np.clip(shades, 0, 1)).astype(np.uint8))
+    return dict(zip(PHOTOGRAPHS, crops, strict=True))
 
 
 @cache
