@@ -44,7 +44,7 @@ class Studio:
         self._rasteriser = lru_cache(2)(Rasteriser)
 
     def render(
-        self, shots: Iterable[tuple[Stage, Camera]], size: int, photographic: bool
+        self, shots: Iterable[tuple[Stage, Camera]], size: int, photographic: bool = False
     ) -> NDArray[np.uint8]:
         def draw_all() -> NDArray[np.uint8]:
             return np.stack([self._rasteriser(size, photographic).draw(*shot) for shot in shots])
