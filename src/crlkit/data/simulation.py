@@ -48,6 +48,24 @@ class Simulator:
         values = take(self.design.evaluate(self.scene, self.scm, draw), chosen)
         return self.observe(values, draw.view[chosen]), np.column_stack([values[n] for n in self.data.names])
 
+    def independent(self, rows: Integers, rng: np.random.Generator) -> Dataset:
+        """These rows with each variable shuffled among them on its own, which keeps its marginal.
+
+        Noise that no variable describes stays. Clips must be whole. A global variable stays constant in one.
+        """
+        table = self.data.table.iloc[rows].reset_index(drop=True)
+        draw = Draw.from_table(table, self.scm) if "time" in table else self._recall(rows)[0]
+        actual, held = self.design.evaluate(self.scene, self.scm, draw), {}
+        for variable in self.scm.variables:
+            units = table["instance"] if "time" in table and not variable.per_frame else table.index
+            _, first, unit = np.unique(units, return_index=True, return_inverse=True)
+            held[variable.name] = rng.permutation(actual[variable.name][first])[unit]
+        draw = replace(draw, interventions=with_values({}, held))
+        observations = self.observe(self.design.evaluate(self.scene, self.scm, draw), draw.view)
+        table = table.assign(**{f"factor/{name}": held[name] for name in self.data.names})
+        description = replace(self.data.description, source="", scene=None, fingerprint="", checksum="")
+        return Dataset(description, table, observations)
+
     def matches(self) -> bool:
         """Whether the scene draws some rows as they are stored."""
         rows = np.linspace(0, len(self.data) - 1, CHECKED_ROWS, dtype=int)

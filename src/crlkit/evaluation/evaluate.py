@@ -1,7 +1,7 @@
 """Score a run or any encoder on a dataset."""
 
 from collections.abc import Iterable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from crlkit.data.loading import load_data
 from crlkit.data.simulation import simulator_for
 from crlkit.evaluation.counterfactuals import MOST_VARIABLES, Examiner
 from crlkit.evaluation.encoders import codes_of, resolve
+from crlkit.evaluation.intervened import score_intervened
 from crlkit.evaluation.predictor import train_reader
 from crlkit.evaluation.results import Evaluation
 from crlkit.evaluation.sequences import has_both_kinds, score_apart
@@ -33,6 +34,7 @@ def evaluate(
     metrics: str | Iterable[str] | None = None,
     context: bool = True,
     counterfactual_rows: int | None = None,
+    intervened: bool = True,
     seed: int = 0,
     device: str = "auto",
     **options: Any,
@@ -44,6 +46,7 @@ def evaluate(
             channels, height, width); `module:name`; or a pretrained model as `hf://OWNER/NAME` or a folder.
         data: Anything that `load_data` takes, with its `options`. By default, what the run was trained on.
         counterfactual_rows: How many rows test a method that can intervene: 256 by default, 0 for none.
+        intervened: Also score independently set variables, where a simulator or a split has them.
 
     The other arguments are those of `score`.
     """
@@ -75,6 +78,11 @@ def evaluate(
         groups, of_clips = rows.table[unit].to_numpy()[order], None
         scores = scorer(rows.factors[order], codes[order], groups=groups, variables=rows.variables)
     result = Evaluation(**vars(scores), split=split, global_scores=of_clips.to_dict() if of_clips else None)
+    simulator = cache(partial(simulator_for, rows))
+    if intervened and (names := [name for name in ("mcc", "r2") if name in result]):
+        plain = partial(scorer, metrics=names, protocol="default", context=False)
+        encode = partial(codes_of, model, device=device)
+        result.intervened = score_intervened(dataset, simulator, encode, plain, seed)
     if isinstance(model, Run):
         result.graph = model.specification.learned_graph
         result.warnings += model.specification.contradictions

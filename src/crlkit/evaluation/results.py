@@ -37,6 +37,8 @@ class Evaluation(Scores):
     """The estimated graph, if it was learned."""
     global_scores: dict[str, Any] | None = None
     """For clips, `Scores.to_dict()` of the global variables. The other scores are then of per-frame ones."""
+    intervened: dict[str, Any] | None = None
+    """`Scores.to_dict()` of MCC and R² on rows whose variables were set independently, and their `source`."""
 
     @property
     def learned_graph(self) -> LearnedGraph | None:
@@ -55,6 +57,13 @@ class Evaluation(Scores):
         lines = [[name, *(shown(figures.get(key)) for key in keys)] for name, figures in variables.items()]
         return ["Variable set", *(COUNTERFACTUAL_COLUMNS[key] for key in keys)], lines
 
+    def intervened_line(self) -> str:
+        scores, parts = Scores.from_dict(self.intervened or {"metrics": {}, "warnings": []}), []
+        for entry in scores.metrics.values():
+            name, lowest = min(entry["per_factor"].items(), key=lambda item: item[1] or 0)
+            parts.append(f"{entry['title']} {shown(entry['value'])} (lowest: {name}, {shown(lowest)})")
+        return f"On {scores.rows:,} rows with independently set variables: {', '.join(parts)}."
+
     def composition_line(self) -> str:
         drifts = (self.counterfactuals or {}).get("composition", {})
         figures = " and ".join(f"{drift:.4f} after {edits}" for edits, drift in drifts.items())
@@ -66,6 +75,8 @@ class Evaluation(Scores):
         of_clips: list[Any] = (
             ["", "Global variables, from each clip's mean code", Scores.from_dict(stored)] if stored else []
         )
+        if self.intervened:
+            of_clips += ["", Text(self.intervened_line())]
         return Group(self._tables(), *of_clips, *map(Text, lines))
 
     def _tables(self) -> Group:
