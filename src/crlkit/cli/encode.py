@@ -1,6 +1,7 @@
 from pathlib import Path
 
-from crlkit.cli.shared import DataFlags, PluginFlag, given, load_plugins, refuse_among_data, refuse_to_replace
+from crlkit.cli.shared import DataFlags, PluginFlag, given, load_plugins
+from crlkit.core.files import claiming
 from crlkit.core.progress import say
 from crlkit.evaluation.encoders import codes_table
 from crlkit.runs.run import load_run
@@ -30,11 +31,10 @@ def command(
     split
         train, validation, test or all.
     """
-    refuse_among_data(out, data)
     load_plugins(plugin)
     loaded = load_run(run)
     dataset = loaded.load_data(data, **given(options))
-    refuse_to_replace([out], [data, dataset.description.options.get("labels")])
-    table = codes_table(loaded, dataset.split(split))
-    write_table(table, out)
+    with claiming("encode", [out], [data, dataset.description.options.get("labels")]):
+        table = codes_table(loaded, dataset.split(split))
+        write_table(table, out)
     say(f"Wrote {len(table):,} rows to {out}")

@@ -3,8 +3,9 @@ from pathlib import Path
 import pandas as pd
 from rich.table import Table
 
-from crlkit.cli.shared import DoFlag, PluginFlag, load_plugins, output, refuse_among_data, refuse_to_replace
+from crlkit.cli.shared import DoFlag, PluginFlag, load_plugins, output
 from crlkit.core.errors import CrlkitError
+from crlkit.core.files import claiming
 from crlkit.core.progress import progress, say
 from crlkit.core.settings import parse_assignments
 from crlkit.data.media.images import SUFFIXES, find_images
@@ -46,27 +47,31 @@ def command(
     loaded, wanted = load_run(run), parse_assignments(do, "--do")
     editor = loaded.editor
     names, sources, targets = _paths(image_or_folder, out)
-    refuse_among_data(table, image_or_folder)
-    refuse_to_replace([*targets, table], sources)
-    before, after = [], []
-    with progress("Drawing", len(sources)) as advance:
-        for part in row_slices(len(sources), loaded.shape):
-            data = read_given(loaded.specification, sources[part]).data
-            codes = editor.encode(data)
-            values = editor.requested(wanted, codes)
-            if not part.start:
-                editor.flag_extrapolation(values)
-            changed = editor.intervene(codes, values, not traversal)
-            before.append(editor.labels(codes))
-            after.append(editor.labels(changed))
-            for picture, target in zip(editor.redraw(data, codes, changed), targets[part], strict=True):
-                write_picture(picture, target)
-            advance(len(data))
-    readings = {"before": pd.concat(before, ignore_index=True), "after": pd.concat(after, ignore_index=True)}
-    _show(names, **readings)
-    if table:
-        columns = {f"{name} {when}": frame[name] for name in before[0] for when, frame in readings.items()}
-        write_table(pd.DataFrame({"file": names} | columns), table)
+    with claiming("intervene", [*targets, table], sources):
+        before, after = [], []
+        with progress("Drawing", len(sources)) as advance:
+            for part in row_slices(len(sources), loaded.shape):
+                data = read_given(loaded.specification, sources[part]).data
+                codes = editor.encode(data)
+                values = editor.requested(wanted, codes)
+                if not part.start:
+                    editor.flag_extrapolation(values)
+                changed = editor.intervene(codes, values, not traversal)
+                before.append(editor.labels(codes))
+                after.append(editor.labels(changed))
+                for picture, target in zip(editor.redraw(data, codes, changed), targets[part], strict=True):
+                    write_picture(picture, target)
+                advance(len(data))
+        readings = {
+            "before": pd.concat(before, ignore_index=True),
+            "after": pd.concat(after, ignore_index=True),
+        }
+        _show(names, **readings)
+        if table:
+            columns = {
+                f"{name} {when}": frame[name] for name in before[0] for when, frame in readings.items()
+            }
+            write_table(pd.DataFrame({"file": names} | columns), table)
     say(f"Wrote {len(targets):,} {'traversal' if traversal else 'counterfactual'}(s) to {out}")
 
 

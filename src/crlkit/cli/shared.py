@@ -4,14 +4,12 @@ import json
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
-from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 from rich.console import Console
 
 from crlkit.core.discovery import load_plugin
-from crlkit.core.errors import CrlkitError
 from crlkit.core.settings import Settings
 from crlkit.data.options import DataOptions
 
@@ -28,20 +26,6 @@ output = Console(markup=False, highlight=False, emoji=False)
 def given(flags: Settings | None) -> dict[str, Any]:
     """The flags that the user set, as keywords."""
     return flags.model_dump(exclude_unset=True) if flags else {}
-
-
-def refuse_to_replace(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:
-    read = {Path(path).resolve() for path in inputs if path}
-    for path in outputs:
-        if path and path.resolve() in read:
-            raise CrlkitError(f"Writing {path} would replace an input. Use another --out.")
-
-
-def refuse_among_data(table: Path | None, data: str | Path) -> None:
-    """A table that already lies beside the pictures is most likely their labels."""
-    folder = Path(data).expanduser().resolve()
-    if table and table.exists() and folder in table.resolve().parents and "codes" not in table.stem.lower():
-        raise CrlkitError(f"{table} may hold the labels of {data}. Delete it first, or write elsewhere.")
 
 
 def load_plugins(modules: Iterable[str]) -> None:

@@ -90,7 +90,8 @@ class Registry(Generic[T]):
 
     def all(self) -> dict[str, type[T]]:
         modules = pkgutil.iter_modules(importlib.import_module(self.package).__path__)
-        built_in = (self._built_in(module.name.replace("_", "-")) for module in modules if not module.ispkg)
+        stems = [module.name for module in modules if not module.ispkg]
+        built_in = (self._built_in(stem.replace("_", "-")) or self._built_in(stem) for stem in stems)
         found = {vars(cls)["name"]: cls for cls in built_in if cls}
         return {point.name: point.load() for point in entry_points(group=self.package)} | found
 

@@ -26,11 +26,13 @@ from crlkit.runs.specification import (
     CHECKPOINT,
     HISTORY,
     WEIGHTS,
+    Specification,
 )
 from crlkit.runs.weights import write_tensors
 from crlkit.training.batches import Batches
+from crlkit.training.folders import workplace
 from crlkit.training.loop import Trainer
-from crlkit.training.planning import TrainingPlan, claim_folder, plan_training
+from crlkit.training.planning import TrainingPlan, plan_training
 from crlkit.training.request import Recipe, Request
 
 
@@ -42,9 +44,13 @@ def trained(recipe: Recipe, data: Dataset, request: Request) -> Iterator[tuple[R
     in_cache = cache_folder("runs", digest(plan.specification.identity()))
     folder = request.out.expanduser() if request.out else in_cache
     with locked(folder, wait=request.out is None):
-        fit(folder, claim_folder(folder, plan, force=request.force))
-        network = None if isinstance(recipe.backbone, str) else recipe.backbone
-        yield load_run(folder, device=request.device, backbone=network), data
+        with workplace(folder, plan.specification, force=request.force) as place:
+            # A resumed run keeps what it started with, such as its threads.
+            fit(place, replace(plan, specification=Specification.read(place)))
+            network = None if isinstance(recipe.backbone, str) else recipe.backbone
+            run = load_run(place, device=request.device, backbone=network)
+            yield run, data
+        run.folder = folder
 
 
 def _with_every_split(data: Dataset) -> Dataset:

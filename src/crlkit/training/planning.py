@@ -1,4 +1,4 @@
-"""What to train, and whether a folder may hold it."""
+"""From a request and data to the specification of a run."""
 
 import re
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ import torch
 
 from crlkit.core.discovery import source_hash
 from crlkit.core.errors import CrlkitError
-from crlkit.core.files import digest, visible_entries, write_json
+from crlkit.core.files import digest
 from crlkit.core.progress import say
 from crlkit.data.dataset import Dataset
 from crlkit.data.store import description_to_json
@@ -19,11 +19,6 @@ from crlkit.nn.seeding import seeded
 from crlkit.runs.backbones import NamedNetwork
 from crlkit.runs.inference import choose_device
 from crlkit.runs.specification import (
-    CHECKPOINT,
-    RUN_FILES,
-    SCORES,
-    SPECIFICATION,
-    WEIGHTS,
     Specification,
     StoredTask,
 )
@@ -101,41 +96,3 @@ def plan_training(recipe: Recipe, data: Dataset, request: Request) -> TrainingPl
         contradictions=objections,
     )
     return TrainingPlan(specification, data, backbone, device)
-
-
-def claim_folder(folder: Path, plan: TrainingPlan, *, force: bool) -> TrainingPlan:
-    """Make the folder this plan's. What is in it stays, if it is the same run."""
-    if force:
-        for name in RUN_FILES:
-            (folder / name).unlink(missing_ok=True)
-    elif (folder / SPECIFICATION).exists():
-        stored = Specification.read(folder)
-        before, now = _as_of_today(stored, plan.specification).identity(), plan.specification.identity()
-        if not (differing := [key for key in now if before.get(key) != now[key]]):
-            return replace(plan, specification=stored)
-        # A run that failed before its first checkpoint has nothing to lose.
-        if (folder / CHECKPOINT).exists() or (folder / WEIGHTS).exists() or (folder / SCORES).exists():
-            raise CrlkitError(
-                f"{folder} holds a run that differs in: {', '.join(differing[:4])}. "
-                "Use another --out, or add --force to replace it."
-            )
-    elif visible_entries(folder):
-        raise CrlkitError(
-            f"{folder} holds other files. Use another --out, or add --force to write beside them."
-        )
-    write_json(folder / SPECIFICATION, plan.specification.model_dump(mode="json"))
-    return plan
-
-
-def _as_of_today(stored: Specification, wanted: Specification) -> Specification:
-    """An upgrade of crlkit does not turn a run of one of its own methods into another run."""
-    release, method = stored.versions["crlkit"], METHODS.find(stored.method)
-    if release == wanted.versions["crlkit"] or not method or not method.__module__.startswith("crlkit."):
-        return stored
-    say(f"The run in this folder is from crlkit {release}.")
-    # What follows the source's hash is that of the backbone, which must still agree.
-    source = training_source(method)
-    settings = method.Settings.parse(stored.settings).model_dump(mode="json")
-    return stored.model_copy(
-        update={"method_source": source + stored.method_source[len(source) :], "settings": settings}
-    )
