@@ -7,7 +7,6 @@ from crlkit.cli.shared import DoFlag, PluginFlag, load_plugins, output
 from crlkit.core.errors import CrlkitError
 from crlkit.core.files import claiming
 from crlkit.core.progress import progress, say
-from crlkit.core.settings import parse_assignments
 from crlkit.data.media.images import SUFFIXES, find_images
 from crlkit.runs.inference import row_slices
 from crlkit.runs.outputs import write_picture
@@ -44,7 +43,7 @@ def command(
         Change the named variables only, and not their effects.
     """
     load_plugins(plugin)
-    loaded, wanted = load_run(run), parse_assignments(do, "--do")
+    loaded, wanted = load_run(run), do
     editor = loaded.editor
     names, sources, targets = _paths(image_or_folder, out)
     with claiming("intervene", [*targets, table], sources):

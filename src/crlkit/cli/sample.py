@@ -2,7 +2,6 @@ from pathlib import Path
 
 from crlkit.cli.shared import DoFlag, PluginFlag, load_plugins
 from crlkit.core.progress import say
-from crlkit.core.settings import parse_assignments
 from crlkit.runs.outputs import write_samples
 from crlkit.runs.run import load_run
 
@@ -22,5 +21,5 @@ def command(
         How many to draw.
     """
     load_plugins(plugin)
-    write_samples(load_run(run), out, samples, parse_assignments(do, "--do"), seed)
+    write_samples(load_run(run), out, samples, do, seed)
     say(f"Wrote {samples:,} samples to {out}")

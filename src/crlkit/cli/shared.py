@@ -16,7 +16,8 @@ from crlkit.data.options import DataOptions
 DataFlags = Annotated[DataOptions | None, Parameter(name="*", group="Data")]
 JsonFlag = Annotated[bool, Parameter(name="--json", help="Print one JSON object and nothing else.")]
 DoFlag = Annotated[
-    tuple[str, ...], Parameter(help="An intervention, NAME=VALUE in the data's units. Repeatable.")
+    tuple[str, ...],
+    Parameter(help="NAME=VALUE in the data's units, or a change by +=, -=, *= or /=. Repeatable."),
 ]
 PluginFlag = Annotated[tuple[str, ...], Parameter(help="Import this module, whose code a stored file names.")]
 

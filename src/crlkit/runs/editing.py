@@ -1,6 +1,5 @@
 """Interventions on codes, for callers that reuse them. Values are in stored form; NaN leaves one alone."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from crlkit.core.errors import CrlkitError, unknown_name
+from crlkit.core.errors import CrlkitError
+from crlkit.core.interventions import Do, parse_do, resolve
 from crlkit.core.progress import say
 from crlkit.data.dataset import Dataset
 from crlkit.methods.base import Intervenes, Method, Samples
@@ -19,8 +19,6 @@ from crlkit.nn.seeding import seeded
 from crlkit.runs.inference import CODES_PER_BATCH, encode_dataset, label_table, read_values, row_slices
 from crlkit.runs.specification import Specification
 
-Do = Mapping[str, Any]
-"""For each variable to set, one value or one per observation, in the data's own units."""
 Values = NDArray[np.float64]
 """(rows, variables)."""
 MAX_SAMPLES = 1_000_000
@@ -55,17 +53,11 @@ class Editor:
 
     def requested(self, do: Do, codes: Tensor) -> Values:
         """What a user asks of these rows."""
-        names, rows = [variable.name for variable in self.variables], len(codes)
-        values = np.full((rows, len(names)), np.nan)
-        for name, value in do.items():
-            if name not in names:
-                raise unknown_name("variable", name, names)
-            parsed = [self.variables[names.index(name)].parse(item) for item in np.ravel(value).tolist()]
-            if len(parsed) not in (1, rows):
-                raise CrlkitError(
-                    f"{name} got {len(parsed)} values for {rows} observations. Give one, or one each."
-                )
-            values[:, names.index(name)] = parsed
+        own, names = self.values(codes), [variable.name for variable in self.variables]
+        values = np.full(own.shape, np.nan)
+        for name, value in parse_do(do, names).items():
+            column = names.index(name)
+            values[:, column] = resolve(self.variables[column], value, own[:, column])
         return values
 
     def flag_extrapolation(self, values: Values) -> None:

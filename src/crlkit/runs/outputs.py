@@ -11,8 +11,8 @@ from torch import Tensor
 
 from crlkit.core.errors import CrlkitError
 from crlkit.core.files import digest, locked, replacing, visible_entries
+from crlkit.core.interventions import Do
 from crlkit.core.progress import progress
-from crlkit.runs.editing import Do
 from crlkit.runs.inference import row_slices
 from crlkit.runs.run import Run
 from crlkit.tables.files import write_table
@@ -31,7 +31,7 @@ def write_samples(run: Run, folder: Path, count: int, do: Do, seed: int) -> None
     codes = run.editor.sample_codes(count, do, seed)
     labels = run.editor.labels(codes)
     # It names what is being drawn, so that only the same call may finish the folder.
-    marker = folder / f".unfinished-{digest(run.specification.identity(), count, dict(do), seed)}"
+    marker = folder / f".unfinished-{digest(run.specification.identity(), count, do, seed)}"
     with locked(folder, wait=False):
         if visible_entries(folder) and not marker.exists():
             raise CrlkitError(f"{folder} is not empty. Use another --out.")

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from crlkit.core.errors import CrlkitError
 from crlkit.core.files import read_json
 from crlkit.core.graph import Graph
+from crlkit.core.interventions import Do
 from crlkit.core.variables import Variable
 from crlkit.data.dataset import Dataset, Description
 from crlkit.data.splits import with_splits
@@ -20,7 +21,7 @@ from crlkit.methods.base import Decodes, Intervenes, Method
 from crlkit.nn.inputs import to_stored
 from crlkit.nn.seeding import seeded
 from crlkit.runs.backbones import NamedNetwork
-from crlkit.runs.editing import Do, Editor
+from crlkit.runs.editing import Editor
 from crlkit.runs.inference import choose_device, encode_dataset, label_table, read_values, row_slices
 from crlkit.runs.migrations import upgrade_weights
 from crlkit.runs.observations import Given, read_observations
