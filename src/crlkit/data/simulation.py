@@ -89,7 +89,8 @@ class Simulator:
         observations = self.scene.observe(values, view)
         if observations.ndim == 2:
             return observations.astype(np.float32)
-        return resized(observations, self.data.store.shape[1:])
+        # Data that holds features in place of its pictures then fails to match.
+        return resized(observations, self.data.store.shape[1:]) if self.data.store.ndim == 4 else observations
 
 
 class GridSimulator(Simulator):
