@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from crlkit import CrlkitError, generate, load_data
+from crlkit.core.files import REPLACEMENT
 from crlkit.data import rendering
 from crlkit.data.simulation import simulator_for
 from crlkit.data.store import open_store
@@ -68,7 +69,7 @@ def test_other_data_stays_until_its_replacement_is_complete(tmp_path):
 
     assert len(generate("pendulum", out=tmp_path, samples=100, size=16, force=True)) == 100
     assert (tmp_path / "notes.txt").read_text() == "mine"
-    assert not (tmp_path / rendering.REPLACEMENT).exists()
+    assert not (tmp_path / REPLACEMENT).exists()
 
 
 def test_a_cache_hit_imports_no_renderer():

@@ -16,7 +16,11 @@ from crlkit.core.variables import Variable
 if TYPE_CHECKING:
     import torch
 
+    from crlkit.data.media.images import Conversion
+
 SPLITS = ("train", "validation", "test")
+INTERVENED = "intervened"
+"""A further split, never trained on, whose variables were set independently of one another."""
 INDEX_COLUMNS = ("file", "split", "instance", "view", "time", "environment", "pair")
 
 
@@ -40,6 +44,8 @@ class Description:
     """What the user should know about how the data was read."""
     checksum: str = ""
     """Of the stored observations. The store fills it in."""
+    conversion: "Conversion | None" = None
+    """How imported pictures became observations."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,11 +112,11 @@ class Dataset:
         return replace(self, table=self.table.iloc[rows])
 
     def split(self, name: str) -> Self:
-        """The rows of `train`, `validation`, `test` or `all`."""
+        """The rows of `train`, `validation`, `test`, `intervened` or `all`."""
         if name == "all":
             return self
-        if name not in SPLITS:
-            raise unknown_name("split", name, (*SPLITS, "all"))
+        if name not in (*SPLITS, INTERVENED):
+            raise unknown_name("split", name, (*SPLITS, INTERVENED, "all"))
         chosen = (self.table["split"] == name).to_numpy()
         if not chosen.any():
             raise CrlkitError(f"The data has no {name} rows. Choose another --split, or add such rows.")

@@ -11,19 +11,34 @@ import pandas as pd
 from crlkit.core.discovery import source_hash
 from crlkit.core.errors import CrlkitError
 from crlkit.core.files import cache_folder, digest, replacing
+from crlkit.data.converting import NEEDS_PICTURES
 from crlkit.data.dataset import Dataset, Description
 from crlkit.data.labelling import labelled
 from crlkit.data.media.archives import ARCHIVES, unpacked
+from crlkit.data.media.decoding import Vectors
+from crlkit.data.media.images import Check, Conversion
+from crlkit.data.media.tones import INTEGER_WHITES, ConversionError
+from crlkit.data.migrations import for_source
 from crlkit.data.options import DataOptions
 from crlkit.data.readers.base import HUB, READERS, Reader, Source, check_row_count, stamp_files, table_key
 from crlkit.data.sequences import thinned
 from crlkit.data.splits import sampled, with_splits
-from crlkit.data.store import Plan, build_store, description_from_json, description_to_json, finished_store
+from crlkit.data.store import (
+    OBSERVATIONS,
+    Plan,
+    build_store,
+    description_from_json,
+    description_to_json,
+    fingerprint_in,
+    finished_store,
+)
 from crlkit.scenes.base import SCENES
 from crlkit.tables.files import TABLE_SUFFIXES
 
 ROW_OPTIONS = frozenset({"samples", "stride", "length", "subset"})
-CONVERSION = 2
+PICTURE_OPTIONS = frozenset({"size", "pad", "black", "white"})
+IMPORTS = "imports"
+CONVERSION = 3
 """Raise it when the same files come to give other observations, so that old caches are made again."""
 
 
@@ -51,11 +66,12 @@ def find_reader(location: str, options: DataOptions) -> Reader:
     return reader
 
 
-def imported(reader: Reader, location: str) -> Dataset:
+def imported(reader: Reader, location: str, conversion: Conversion | None = None) -> Dataset:
     """The reader's data, with the options that choose rows and sizes applied.
 
     The listing and the observations are cached apart, so that mending a label decodes nothing. Each has one
-    place for a source and its settings, where edited data replaces the old.
+    place for a source and its settings, where edited data replaces the old. Without a `conversion`,
+    one is chosen.
     """
     options = reader.options
     stamp = digest(reader.stamp(), source_hash(type(reader)), CONVERSION)
@@ -63,26 +79,90 @@ def imported(reader: Reader, location: str) -> Dataset:
     # A mistyped name should be reported now, not after the import.
     labelled(Dataset(description, table, np.empty(0)), options)
 
-    settings = options.model_dump(include={*ROW_OPTIONS, "size", "white", "labels"})
-    folder = cache_folder("imports", digest(location, settings))
-    private = table.columns.str.startswith("_")
-    key = digest(stamp, settings, table_key(table.filter(regex="^(file$|_(?!place))")))
-    stored = finished_store(folder, key)
+    rows = digest(stamp, table_key(table.filter(regex="^(file$|_(?!place))")))
+    stored = _cached(location, options, conversion, rows)
     if stored is None:
-        found = reader.observations(table)
-        white = {"white": found.white} if found.white else {}
-        plain = replace(description, fingerprint=key, notes=found.notes, options=white)
-        plan = Plan(plain, table.loc[:, ~private], found.shape, found.chunks, found.processes)
+        plain = replace(description, fingerprint=rows, notes=())
+        stored = _decoded(reader, plain, table, _folders(location, options, conversion), conversion)
+    found = stored.description
+    description = replace(
+        description,
+        notes=description.notes + found.notes,
+        options=found.options,
+        checksum=found.checksum,
+        conversion=found.conversion,
+    )
+    return replace(stored, description=description, table=_public(table))
+
+
+def _folders(location: str, options: DataOptions, conversion: Conversion | None) -> list[Path]:
+    """For an import that trusts a sample of the pictures, and for one that has looked at them all."""
+    settings = options.model_dump(include={*ROW_OPTIONS, "labels", *(() if conversion else PICTURE_OPTIONS)})
+    return [cache_folder(IMPORTS, digest(location, settings, conversion, attempt)) for attempt in range(2)]
+
+
+def _cached(location: str, options: DataOptions, conversion: Conversion | None, key: str) -> Dataset | None:
+    folders = _folders(location, options, conversion)
+    if conversion:  # A run's own data was imported before the run had a conversion to ask for.
+        for asked in (options, options.model_copy(update={"white": None})):
+            folders += _folders(location, asked, None)
+    for position, folder in enumerate(folders):
+        store = finished_store(folder, key)
+        if store is not None and (position < 2 or store.description.conversion == conversion):
+            return store
+    return None
+
+
+def _decoded(
+    reader: Reader,
+    description: Description,
+    table: pd.DataFrame,
+    folders: list[Path],
+    conversion: Conversion | None,
+) -> Dataset:
+    """Looking at every picture first would double the time, so a sample decides unless it proves wrong."""
+    source, options = reader.observations(table), reader.options
+    if isinstance(source, Vectors):
+        if conversion or options.size:
+            raise CrlkitError(NEEDS_PICTURES)
+        return build_store(
+            folders[0],
+            Plan(description, _public(table), source.shape, source.chunks),
+            "Importing",
+            force=True,
+        )
+
+    def build(folder: Path, conversion: Conversion, notes: tuple[str, ...], check: Check | None) -> Dataset:
+        tones = conversion.tones.values if conversion.tones else ()
+        white = (
+            {"white": tones[1]}
+            if len(tones) == 2 and tones[0] == 0 and tones[1] in INTEGER_WHITES[1:]
+            else {}
+        )
+        chosen = replace(description, notes=notes, options=white, conversion=conversion)
+        plan = Plan(
+            chosen, _public(table), conversion.shape, source.chunks(conversion, check), source.processes
+        )
         # Idle workers would hold memory during training.
         with joblib.parallel_config("loky", idle_worker_timeout=1) if plan.processes else nullcontext():
-            stored = build_store(folder, plan, "Importing", force=True)
-    notes = description.notes + stored.description.notes
-    description = replace(description, notes=notes, options=stored.description.options)
-    return replace(
-        stored,
-        description=replace(description, checksum=stored.description.checksum),
-        table=table.loc[:, ~private],
-    )
+            return build_store(folder, plan, "Importing", force=True)
+
+    if conversion:
+        return build(folders[0], for_source(conversion, source), (), None)
+    if fingerprint_in(folders[1]) != description.fingerprint:
+        survey = source.survey(options.pad)
+        try:
+            return build(folders[0], *survey.conversion(options), survey.expectation())
+        except ConversionError:
+            if survey.complete:
+                raise
+            for abandoned in folders[0].rglob(OBSERVATIONS):
+                abandoned.unlink(missing_ok=True)
+    return build(folders[1], *source.survey(True).conversion(options), None)
+
+
+def _public(table: pd.DataFrame) -> pd.DataFrame:
+    return table.loc[:, ~table.columns.str.startswith("_")]
 
 
 def _listed(reader: Reader, location: str, stamp: str) -> tuple[Description, pd.DataFrame]:

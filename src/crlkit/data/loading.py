@@ -1,44 +1,41 @@
 """`load_data`: one way in for scenes, stored datasets, files, hub data and arrays."""
 
 import hashlib
-import math
 import os
 import re
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from crlkit.core.errors import CrlkitError, unknown_name
-from crlkit.core.files import cache_folder, digest
+from crlkit.core.files import digest
 from crlkit.core.progress import say
-from crlkit.data.dataset import SPLITS, Dataset
-from crlkit.data.importing import ROW_OPTIONS, find_reader, imported
+from crlkit.data.converting import at_size, converted
+from crlkit.data.dataset import INTERVENED, SPLITS, Dataset
+from crlkit.data.importing import PICTURE_OPTIONS, ROW_OPTIONS, find_reader, imported
 from crlkit.data.labelling import labelled
-from crlkit.data.media.chunks import Chunk
-from crlkit.data.media.decoding import CHUNK_BYTES
-from crlkit.data.media.images import Shape, resized, stored_shape
+from crlkit.data.media.images import Conversion
 from crlkit.data.options import DataOptions
 from crlkit.data.readers.base import HUB, table_key
 from crlkit.data.readers.in_memory import InMemory
 from crlkit.data.sequences import thinned
 from crlkit.data.splits import sampled
-from crlkit.data.store import OBSERVATIONS, TABLE, UNFINISHED, Plan, build_store, is_store, open_store
+from crlkit.data.store import OBSERVATIONS, TABLE, UNFINISHED, is_store, open_store
 from crlkit.scenes.base import SCENES, Scene
 
 SHOWN_VARIABLES = 40
 
 
-def load_data(source: Any, *, stored: bool = False, **options: Any) -> Dataset:
+def load_data(
+    source: Any, *, stored: bool = False, conversion: Conversion | None = None, **options: Any
+) -> Dataset:
     """Open data, importing or generating it into the cache the first time.
 
     `source` is a path, a scene (its name, `module:name`, class or instance), `hf://OWNER/NAME/SPLIT`, a
     `Dataset`, or `(observations, factors)` as arrays. `options` are the fields of `DataOptions`. The result's
     `description.source` and `description.options` give the same data again. Pass `stored=True` when they
-    come from a file, which may then name no code but what the user has loaded.
+    come from a file, which may then name no code but what the user has loaded. A run passes its
+    `conversion`, which then decides the pictures' size and range.
     """
     chosen = DataOptions.parse({key: value for key, value in options.items() if value is not None})
     if chosen.like:
@@ -55,16 +52,17 @@ def load_data(source: Any, *, stored: bool = False, **options: Any) -> Dataset:
         if (
             source.description.source
             and is_whole
-            and given.keys() & {*earlier, *ROW_OPTIONS, "size"} - {"graph"}
+            and given.keys() & {*earlier, *ROW_OPTIONS, *PICTURE_OPTIONS} - {"graph"}
         ):
             # These do not stack, so start from the source, as a run will when it loads the data again.
             return load_data(source.description.source, stored=True, **earlier | given)
         data = _adjusted(source, chosen)
     elif isinstance(source, str | os.PathLike | Scene | type):
-        data = _opened(source, chosen, stored)
+        data = _opened(source, chosen, stored, conversion)
     else:
-        data = _from_memory(source, chosen)
+        data = _from_memory(source, chosen, conversion)
         given = {key: value for key, value in given.items() if key not in ROW_OPTIONS}
+    data = converted(data, conversion) if conversion else data
     data = labelled(data, chosen)
     if chosen.graph is not None:
         given["graph"] = str(data.graph)  # Its edges, since a file may move.
@@ -77,7 +75,7 @@ def load_data(source: Any, *, stored: bool = False, **options: Any) -> Dataset:
 def summary(data: Dataset) -> list[str]:
     """The data's size and the types of its variables, in two lines."""
     counts = data.table["split"].value_counts()
-    splits = ", ".join(f"{counts[split]:,} {split}" for split in SPLITS if split in counts)
+    splits = ", ".join(f"{counts[split]:,} {split}" for split in (*SPLITS, INTERVENED) if split in counts)
     if len(data.shape) == 3:
         colours = {1: "grey", 3: "RGB"}.get(data.shape[0], f"{data.shape[0]} channels")
         form = (
@@ -97,7 +95,7 @@ def summary(data: Dataset) -> list[str]:
     return [f"{len(data):,} {form}: {splits}.", f"Variables: {types or 'none'}{more}."]
 
 
-def _opened(source: Any, options: DataOptions, stored: bool) -> Dataset:
+def _opened(source: Any, options: DataOptions, stored: bool, conversion: Conversion | None) -> Dataset:
     if isinstance(source, Scene | type):
         return _generated(source, options)
     name = os.fspath(source)
@@ -110,16 +108,18 @@ def _opened(source: Any, options: DataOptions, stored: bool) -> Dataset:
         # Other tools write a dataset.json too.
         if is_store(path) and any((path / file).exists() for file in (OBSERVATIONS, TABLE)):
             say(f"Using the dataset folder {location}{instead}")
-            return _opened_store(Path(location), options)
+            return _opened_store(
+                Path(location), options.model_copy(update={"size": None}) if conversion else options
+            )
         if (path / UNFINISHED).exists():
             raise CrlkitError(f"{location} is unfinished. Repeat the command that was writing it.")
         reader = find_reader(location, options)
         say(f"Reading {location} as {reader.title}{instead}")
-        return imported(reader, location)
+        return imported(reader, location, conversion)
     if name.startswith(HUB):
         reader = find_reader(name, options)
         say(f"Reading {name} as {reader.title}")
-        return imported(reader, name)
+        return imported(reader, name, conversion)
     if is_scene or (
         re.fullmatch(r".+:[\w.]+", name)
         and not Path(name.rpartition(":")[0]).suffix.startswith((".np", ".xls"))
@@ -130,11 +130,11 @@ def _opened(source: Any, options: DataOptions, stored: bool) -> Dataset:
     raise CrlkitError(f"There is no file or folder {name!r}. {unknown_name('scene', name, SCENES.all())}")
 
 
-def _from_memory(arrays: Any, options: DataOptions) -> Dataset:
+def _from_memory(arrays: Any, options: DataOptions, conversion: Conversion | None) -> Dataset:
     """Arrays go into the cache as a dataset folder, which is the source that a run opens again."""
     reader = InMemory(arrays, options)
     say(f"Reading {reader.title}")
-    data = imported(reader, digest(reader.stamp(), options.model_dump(exclude={"graph"})))
+    data = imported(reader, digest(reader.stamp(), options.model_dump(exclude={"graph"})), conversion)
     return replace(data, description=replace(data.description, source=str(data.folder)))
 
 
@@ -162,25 +162,7 @@ def _adjusted(data: Dataset, options: DataOptions) -> Dataset:
     data = replace(data, table=sampled(thinned(data.table, options), options.samples))
     if (options.stride or 1) > 1:
         data = replace(data, description=replace(data.description, scene=None))
-    if options.size is None:
-        return data
-    if len(data.shape) != 3:
-        raise CrlkitError("This data is vectors, but --size, or a run on pictures, needs pictures.")
-    shape = stored_shape(data.shape[1], data.shape[2], data.shape[0], options.size)
-    if shape == data.store.shape[1:]:
-        return data
-    key = digest(_fingerprinted(data).description.fingerprint, shape)
-    step = max(1, CHUNK_BYTES // max(data.store[0].nbytes, math.prod(shape)))
-    parts = np.split(np.arange(len(data)), range(step, len(data), step))
-    chunks = (Chunk(rows, partial(_resized_rows, data, rows, shape)) for rows in parts)
-    plan = Plan(replace(data.description, fingerprint=key), data.table, shape, chunks)
-    built = build_store(cache_folder("resized", key), plan, "Resizing")
-    description = replace(data.description, checksum=built.description.checksum)
-    return replace(built, description=description, table=data.table.reset_index(drop=True))
-
-
-def _resized_rows(data: Dataset, rows: NDArray[np.int64], shape: Shape) -> NDArray[np.uint8]:
-    return resized(data.observations(rows), shape)
+    return data if options.size is None else at_size(_fingerprinted(data), options.size)
 
 
 def _fingerprinted(data: Dataset) -> Dataset:

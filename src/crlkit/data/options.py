@@ -32,12 +32,16 @@ class DataOptions(Settings):
     samples: int | None = Field(None, ge=1)
     """Use about this many rows, drawn as whole instances."""
     groups: str | None = None
-    """The column whose rows stay on one side of a split."""
+    """The column whose rows stay on one side of a split. By default a subject's column; `file` for none."""
     categorical: Names = ()
     """Variables whose values are categories."""
     circular: Names = ()
     """Variables that wrap around, each as NAME or NAME:PERIOD."""
-    white: float | None = Field(None, gt=0)
+    pad: bool = False
+    """Keep one scale for pictures of different sizes, and pad them with black. By default each is scaled."""
+    black: float | None = None
+    """The value that is black in 16-bit and floating-point pictures. By default it follows the data."""
+    white: float | None = None
     """The value that is white in 16-bit and floating-point pictures. By default it follows the data."""
     stride: int | None = Field(None, ge=1)
     """Keep every Nth frame of a clip."""

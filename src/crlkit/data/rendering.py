@@ -1,7 +1,6 @@
 """Render sampled rows into a dataset folder, on as many cores as pay off."""
 
 import math
-import shutil
 import time
 from dataclasses import dataclass
 from functools import partial
@@ -13,18 +12,13 @@ import numpy as np
 import pandas as pd
 
 from crlkit.core.errors import CrlkitError
-from crlkit.core.files import locked
 from crlkit.data.dataset import Dataset, Description
 from crlkit.data.designs.base import Integers, take
 from crlkit.data.media.chunks import Chunk
 from crlkit.data.store import (
-    DESCRIPTION,
     OBSERVATIONS,
-    TABLE,
     Plan,
     build_store,
-    is_store,
-    open_store,
     require_space,
 )
 from crlkit.scenes.base import Scene
@@ -33,7 +27,6 @@ from crlkit.scm.model import Values
 CHUNK_SECONDS, CHUNK_BYTES = 0.25, 2**24
 WORKER_START_SECONDS = 3
 """A job shorter than this ends before extra processes have imported their libraries."""
-REPLACEMENT = ".replacement"
 
 
 @dataclass(frozen=True)
@@ -76,26 +69,8 @@ class Trial:
 
 
 def render_into(folder: Path, plan: Plan, title: str, workers: int | None, force: bool) -> Dataset:
-    """Build the store. A finished dataset that is to be replaced stays until the new one is complete."""
-    build = partial(build_store, plan=plan, title=title, workers=workers or (None if plan.processes else 1))
     # Idle workers would hold memory during training, and keep a user's scene as it was before an edit.
     with joblib.parallel_config("loky", idle_worker_timeout=1):
-        if not (force and is_store(folder)) or _holds(folder, plan):
-            return build(folder, force=force)
-        with locked(folder, wait=True):
-            build(folder / REPLACEMENT, force=True)
-            (folder / DESCRIPTION).unlink(missing_ok=True)
-            # The description leaves first and arrives last, so no folder claims files that it lacks.
-            staged = (folder / REPLACEMENT / DESCRIPTION).replace(folder / REPLACEMENT / ".description")
-            for name in (OBSERVATIONS, TABLE):
-                (folder / REPLACEMENT / name).replace(folder / name)
-            staged.replace(folder / DESCRIPTION)
-            shutil.rmtree(folder / REPLACEMENT)
-    return open_store(folder)
-
-
-def _holds(folder: Path, plan: Plan) -> bool:
-    try:
-        return open_store(folder).description.fingerprint == plan.description.fingerprint
-    except CrlkitError:
-        return False
+        return build_store(
+            folder, plan, title, workers=workers or (None if plan.processes else 1), force=force
+        )

@@ -4,7 +4,7 @@ import hashlib
 import math
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -18,15 +18,26 @@ from rich import filesize
 
 from crlkit.core.arrays import is_whole
 from crlkit.core.errors import CrlkitError
-from crlkit.core.files import locked, read_json, replacing, visible_entries, write_json
+from crlkit.core.files import (
+    cache_folder,
+    check_folder,
+    is_description,
+    locked,
+    read_json,
+    replacing,
+    replacing_folder,
+    write_json,
+)
 from crlkit.core.graph import Graph
 from crlkit.core.progress import progress
 from crlkit.core.variables import Variable
 from crlkit.data.dataset import Dataset, Description
 from crlkit.data.media.chunks import Chunk, write_chunk
+from crlkit.data.media.images import Conversion
 
-FORMAT = 1
+FORMAT = 2
 DESCRIPTION, TABLE, OBSERVATIONS = "dataset.json", "factors.parquet", "observations.npy"
+FILES = (OBSERVATIONS, TABLE, DESCRIPTION)
 UNFINISHED, DONE_ROWS = "unfinished.json", "unfinished.rows"
 
 
@@ -68,7 +79,7 @@ def open_store(folder: Path) -> Dataset:
 def finished_store(folder: Path, fingerprint: str) -> Dataset | None:
     """The cached dataset, if it is complete and was built from this fingerprint."""
     try:
-        return open_store(folder) if is_store(folder) and _fingerprint_in(folder) == fingerprint else None
+        return open_store(folder) if is_store(folder) and fingerprint_in(folder) == fingerprint else None
     except CrlkitError:
         (folder / DESCRIPTION).unlink(missing_ok=True)  # A damaged cache entry is simply made again.
         return None
@@ -122,30 +133,51 @@ def description_from_json(content: dict[str, Any]) -> Description:
     graph = None if content["graph"] is None else Graph.of((v.name for v in variables), content["graph"])
     fields = {key: value for key, value in content.items() if key != "format"}
     fields |= {"variables": variables, "graph": graph, "notes": tuple(content["notes"])}
-    return Description(**fields)
+    conversion = content.get("conversion")
+    return Description(**fields | {"conversion": conversion and Conversion.from_json(conversion)})
 
 
 def build_store(
     folder: Path, plan: Plan, title: str, *, workers: int | None = None, force: bool = False
 ) -> Dataset:
-    """Write the plan into `folder`, continuing an interrupted build of the same fingerprint."""
-    with locked(folder, wait=True):
-        started = _fingerprint_in(folder)
-        if started == plan.description.fingerprint and is_store(folder):
-            return open_store(folder)
-        if started != plan.description.fingerprint:
-            if visible_entries(folder) and not force:
+    """Write the plan into `folder`, continuing an interrupted build of the same fingerprint.
+
+    With `force`, a finished dataset is replaced once the new one is whole.
+    """
+    try:
+        with locked(folder, wait=True):
+            is_ours = is_description(folder / DESCRIPTION, "variables") or (folder / UNFINISHED).is_file()
+            if not is_ours and folder.parent.parent != cache_folder():
+                check_folder(folder, FILES, force=force)
+            elif _holds(folder, plan):
+                return open_store(folder)
+            elif not force and fingerprint_in(folder) not in (None, plan.description.fingerprint):
                 raise CrlkitError(f"{folder} holds other content. Use another --out, or add --force.")
-            _start(folder, plan)
-        description = replace(plan.description, checksum=_fill(folder, plan, title, workers))
-        _write_rows(folder / TABLE, plan.table)
-        write_description(folder / DESCRIPTION, description)
-        for name in (UNFINISHED, DONE_ROWS):
-            (folder / name).unlink()
+            with replacing_folder(folder, FILES) if is_store(folder) else nullcontext(folder) as place:
+                _build(place, plan, title, workers)
+    except OSError as error:
+        error.filename = error.filename or (str(folder) if error.errno else None)
+        raise
     return open_store(folder)
 
 
-def _fingerprint_in(folder: Path) -> str | None:
+def _holds(folder: Path, plan: Plan) -> bool:
+    with suppress(CrlkitError):
+        return is_store(folder) and open_store(folder).description.fingerprint == plan.description.fingerprint
+    return False
+
+
+def _build(folder: Path, plan: Plan, title: str, workers: int | None) -> None:
+    if fingerprint_in(folder) != plan.description.fingerprint:
+        _start(folder, plan)
+    description = replace(plan.description, checksum=_fill(folder, plan, title, workers))
+    _write_rows(folder / TABLE, plan.table)
+    write_description(folder / DESCRIPTION, description)
+    for name in (UNFINISHED, DONE_ROWS):
+        (folder / name).unlink(missing_ok=True)
+
+
+def fingerprint_in(folder: Path) -> str | None:
     markers = (folder / name for name in (DESCRIPTION, UNFINISHED) if (folder / name).is_file())
     return next((read_json(marker).get("fingerprint") for marker in markers), None)
 

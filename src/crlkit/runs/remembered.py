@@ -1,13 +1,21 @@
 """Read data as a run remembers it: its own data again, or other data in the same way."""
 
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from crlkit.core.errors import CrlkitError
+from crlkit.core.files import cache_folder
 from crlkit.core.progress import quiet, say
+from crlkit.data.converting import converted
 from crlkit.data.dataset import Dataset
+from crlkit.data.importing import IMPORTS, PICTURE_OPTIONS
 from crlkit.data.loading import load_data
+from crlkit.data.media.images import Conversion
+from crlkit.data.media.tones import ToneCurve
+from crlkit.data.migrations import stored_conversion
 from crlkit.runs.specification import Specification
 from crlkit.scenes.base import SCENES
 
@@ -16,32 +24,77 @@ OF_ONE_SOURCE = frozenset({"labels", "samples", "subset", "length"})
 OTHER_DATA = "This data differs from the run's own, so its test rows may include some that were trained on."
 
 
+def conversion_of(specification: Specification) -> Conversion | None:
+    """How the run converts every picture. A run on vectors has none."""
+    channels, *sides = specification.observation_shape
+    return stored_conversion(specification.data, (*sides, channels)) if sides else None
+
+
+def conformed(specification: Specification, data: Dataset) -> Dataset:
+    """Data that was loaded by itself, and so chose its own conversion, as the run would have read it."""
+    conversion, own = conversion_of(specification), data.description.conversion
+    if conversion is None:
+        if data.shape != specification.observation_shape:
+            raise CrlkitError(
+                f"The model takes observations shaped {specification.observation_shape}, but got "
+                f"observations shaped {data.shape}."
+            )
+        return data
+    if own and own.tones and own.tones.limits is None and own.shape == conversion.shape:
+        return data  # The user chose this range, with --black and --white.
+    is_imported = data.folder and data.folder.parent == cache_folder(IMPORTS)
+    if (
+        own
+        and not own.agrees_with(conversion)
+        and is_imported
+        and data.description.source != str(data.folder)
+    ):
+        with quiet():
+            again = load_data(
+                data.description.source, stored=True, conversion=conversion, **data.description.options
+            )
+        if again.table["file"].reindex(data.table.index).equals(data.table["file"]):
+            description = replace(
+                data.description, conversion=conversion, checksum=again.description.checksum
+            )
+            return replace(again, description=description, table=data.table)
+    return converted(data, conversion)
+
+
 def data_for(specification: Specification, source: Any, options: dict[str, Any]) -> Dataset:
     """`source` is None for the run's own data, and `options` override the remembered ones."""
     if isinstance(source, Dataset):
-        return load_data(source, **options)
+        return conformed(specification, load_data(source, **options))
+    conversion = conversion_of(specification)
+    if conversion and options.get("white") not in (None, specification.data["options"].get("white")):
+        tones = ToneCurve.linear(options.get("black") or 0, options["white"], clips=True)
+        conversion = replace(conversion, tones=tones, floats=True)
+    load = partial(load_data, conversion=conversion)
     own, remembered = specification.data["source"], specification.data["options"]
     if like := (remembered | options).get("like"):
         SCENES.get(like, stored="like" not in options)  # A run that someone sent must not run code.
     if source is None and (not own or (Path(own).is_absolute() and not Path(own).exists())):
         raise CrlkitError(f"The run's data is no longer at {own or 'hand'}. Give its new place as DATA.")
     if source is None or _place(source) == own or _has_moved_to(source, specification):
-        data = load_data(own if source is None else source, stored=source is None, **remembered | options)
+        data = load(own if source is None else source, stored=source is None, **remembered | options)
         if data.description.fingerprint != specification.data["fingerprint"]:
             say(f"Warning: {OTHER_DATA}")
         return data
 
-    shape = specification.observation_shape
-    sized = {"size": max(shape[1:]), "white": remembered.get("white")} if len(shape) == 3 else {}
-    general = {key: value for key, value in remembered.items() if key not in {*OF_ONE_SOURCE, "graph"}}
+    sized = {"size": max(conversion.shape[:2])} if conversion else {}  # A scene draws at this size.
+    general = {
+        key: value
+        for key, value in remembered.items()
+        if key not in {*OF_ONE_SOURCE, *PICTURE_OPTIONS, "graph"}
+    }
     try:
-        return load_data(source, **sized | general | options)
+        return load(source, **sized | general | options)
     except CrlkitError as error:
         if not (unfit := general.keys() - sized.keys() - options.keys()):
             raise
         # What described the training labels need not fit this data, which may have none.
         say(f"Reading it again without the run's --{', --'.join(sorted(unfit))}, after: {error}")
-        return load_data(source, **sized | options)
+        return load(source, **sized | options)
 
 
 def _place(source: Any) -> str | None:
@@ -57,6 +110,6 @@ def _has_moved_to(source: Any, specification: Specification) -> bool:
     remembered = specification.data["options"]
     if remembered.keys() & OF_ONE_SOURCE and isinstance(source, str | Path) and Path(source).exists():
         with quiet(), suppress(CrlkitError):
-            found = load_data(source, **remembered).description.fingerprint
-            return bool(found == specification.data["fingerprint"])
+            found = load_data(source, conversion=conversion_of(specification), **remembered)
+            return bool(found.description.fingerprint == specification.data["fingerprint"])
     return False

@@ -24,7 +24,7 @@ from crlkit.runs.backbones import NamedNetwork
 from crlkit.runs.editing import Editor
 from crlkit.runs.inference import choose_device, encode_dataset, label_table, read_values, row_slices
 from crlkit.runs.migrations import upgrade_weights
-from crlkit.runs.observations import Given, read_observations
+from crlkit.runs.observations import UserInput, read_input
 from crlkit.runs.remembered import data_for
 from crlkit.runs.specification import HISTORY, REPORT, SCORES, WEIGHTS, Specification
 from crlkit.runs.weights import read_tensors, under
@@ -69,7 +69,7 @@ class Run:
 
     @cached_property
     def code_names(self) -> list[str]:
-        count = self.encode(torch.zeros(1, *self.shape)).shape[1]
+        count = self.encode(torch.zeros(1, *self.shape, dtype=torch.uint8)).shape[1]
         return self.method.code_names(count)
 
     @property
@@ -122,7 +122,7 @@ class Run:
 
     def reconstruct(self, observations: Any) -> Any:
         given = read_given(self.specification, observations)
-        return given.in_same_form(self.decode(self.encode(given.data)))
+        return given.at_model_size(self.decode(self.encode(given.data)))
 
     @torch.no_grad()
     def decode(self, codes: Any) -> NDArray[Any]:
@@ -148,10 +148,8 @@ class Run:
         return self.method.encode(observations)
 
 
-def read_given(specification: Specification, observations: Any) -> Given:
-    """Observations in any accepted form, converted as the training data was."""
-    white = specification.data["options"].get("white")
-    return read_observations(observations, specification.observation_shape, white)
+def read_given(specification: Specification, observations: Any) -> UserInput:
+    return read_input(specification, observations)
 
 
 def load_run(folder: str | Path, *, device: str = "auto", backbone: Any = None) -> Run:

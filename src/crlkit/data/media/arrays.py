@@ -6,7 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, Self
@@ -14,21 +14,16 @@ from typing import IO, Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from PIL import Image
 
 from crlkit.core.errors import CrlkitError
 from crlkit.data.media.chunks import Chunk
-from crlkit.data.media.decoding import CHUNK_BYTES, Observations
-from crlkit.data.media.images import (
-    MAX_PIXELS,
-    Shape,
-    read_image,
-    resized,
-    scaled_to_bytes,
-    stored_shape,
-    white_level,
-)
-from crlkit.data.options import DataOptions
+from crlkit.data.media.decoding import CHUNK_BYTES, Observations, Vectors
+from crlkit.data.media.formats import MAX_PIXELS
+from crlkit.data.media.images import Check, Conversion, Shape
+from crlkit.data.media.survey import Survey
+
+CHANNELS = (1, 3, 4)
+SURVEYED_BYTES = 2**24
 
 
 @dataclass(frozen=True)
@@ -56,13 +51,18 @@ class Stack:
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         first = parts[0]
-        for part in (part for part in parts if part.shape[1:] != first.shape[1:]):
+        if part := next((part for part in parts if part.shape[1:] != first.shape[1:]), None):
             raise CrlkitError(
                 f"{part.name} has shape {part.shape}, unlike {first.name} {first.shape}. Make them agree."
             )
         shape = (sum(part.shape[0] for part in parts), *first.shape[1:])
         dtype = np.result_type(*(part.dtype for part in parts))
-        return cls(first.name, shape, dtype, lambda: (block for part in parts for block in part.blocks()))
+        return cls(
+            first.name,
+            shape,
+            dtype,
+            lambda: (b.astype(dtype, copy=False) for part in parts for b in part.blocks()),
+        )
 
     def whole(self) -> NDArray[Any]:
         blocks = list(self.blocks())
@@ -90,10 +90,8 @@ def read_array(path: Path, key: str | None = None) -> NDArray[Any]:
     return Stack.in_file(path, key).whole()
 
 
-def array_observations(
-    stack: Stack, table: pd.DataFrame, options: DataOptions, *, keep_channels: int | None = None
-) -> Observations:
-    """The rows `table["_row"]` as vectors or pictures. With `keep_channels`, no channel is alpha."""
+def array_observations(stack: Stack, table: pd.DataFrame, *, channels: int = 1) -> Observations | Vectors:
+    """The rows `table["_row"]` as vectors or pictures. With 4 `channels`, the last is not alpha."""
     wanted = table["_row"].to_numpy()
     if stack.dtype.kind not in "biuf" or not 2 <= len(stack.shape) <= 4 or 0 in stack.shape:
         raise CrlkitError(
@@ -102,41 +100,44 @@ def array_observations(
             "`instance` and `time`."
         )
     if len(stack.shape) == 2:
-        if options.size:
-            raise CrlkitError(
-                f"{stack.name} holds vectors, but --size, or a run on pictures, needs pictures."
-            )
-        chunks = (
-            Chunk(rows, partial(_vectors, block, wanted[rows], stack.name))
-            for rows, block in stack.rows(wanted)
-        )
-        return Observations(stack.shape[1:], chunks)
+        parts = stack.rows(wanted)
+        vectors = (Chunk(rows, partial(_vectors, block, wanted[rows], stack.name)) for rows, block in parts)
+        return Vectors(stack.shape[1:], vectors)
+    channels_last(np.empty((0, *stack.shape[1:])), stack.name)
 
-    sides = (*stack.shape[1:], 1)[:3]
-    channels_first = len(stack.shape) == 4 and sides[2] not in (1, 3, 4) and sides[0] in (1, 3, 4)
-    height, width, channels = (*sides[1:], sides[0]) if channels_first else sides
-    if channels not in (1, 3, 4):
-        raise CrlkitError(
-            f"{stack.name} has shape {stack.shape}, so {min(sides[0], sides[2])} channels, but pictures "
-            "must have 1, 3 or 4 (RGBA). Choose channels, or project a stack onto one plane."
-        )
-    shape = stored_shape(height, width, keep_channels or min(channels, 3), options.size)
-    white = options.white or _white(stack)
-    notes = (f"In {stack.name}, {white:g} is white (see --white).",) if white not in (1, 255) else ()
+    def survey(everything: bool) -> Survey:
+        found, seen = Survey(channels=channels), 0
+        for _, block in stack.rows(wanted):
+            if seen > SURVEYED_BYTES and not everything:
+                return replace(found, complete=False)
+            found.add_block(channels_last(block, stack.name), stack.name)
+            seen += block.nbytes
+        return found
 
-    def convert(block: NDArray[Any]) -> NDArray[np.uint8]:
-        block = np.moveaxis(block, 1, -1) if channels_first else block.reshape(-1, height, width, channels)
-        if block.dtype != np.uint8 or white != 255:
-            try:
-                block = scaled_to_bytes(block, white)
-            except ValueError as error:
-                raise CrlkitError(f"Cannot read {stack.name} as pictures: {error}.") from None
-        if channels == 4 and not keep_channels:
-            return np.stack([read_image(Image.fromarray(picture), shape) for picture in block])
-        return resized(block[..., : shape[2]], shape)
+    def chunks(conversion: Conversion, check: Check | None) -> Iterator[Chunk]:
+        def convert(block: NDArray[Any]) -> NDArray[np.uint8]:
+            block = channels_last(block, stack.name)
+            if check and conversion.is_of_masks:
+                check(block.max(0))
+            return conversion.convert_block(block, stack.name)
 
-    chunks = (Chunk(rows, partial(convert, block)) for rows, block in stack.rows(wanted))
-    return Observations(shape, chunks, notes, white if notes else None)
+        return (Chunk(rows, partial(convert, block)) for rows, block in stack.rows(wanted))
+
+    return Observations(survey, chunks)
+
+
+def channels_last(block: NDArray[Any], name: str) -> NDArray[Any]:
+    """Pictures as (rows, height, width, channels)."""
+    if block.ndim == 3:
+        return block[..., None]
+    if block.shape[3] in CHANNELS:
+        return block
+    if block.shape[1] in CHANNELS:
+        return np.moveaxis(block, 1, -1)
+    raise CrlkitError(
+        f"The pictures in {name} have shape {block.shape[1:]}, so {min(block.shape[1::2])} channels, but "
+        "must have 1, 3 or 4 (RGBA). Choose channels, or project a stack onto one plane."
+    )
 
 
 def content_key(stack: Stack) -> str:
@@ -144,16 +145,6 @@ def content_key(stack: Stack) -> str:
     for block in stack.blocks():
         key.update(block.tobytes())
     return key.hexdigest()[:16]
-
-
-def _white(stack: Stack) -> float:
-    peak = 0.0
-    for block in stack.blocks():
-        peak = max(peak, float(np.nan_to_num(block.max(), posinf=0)))
-        if stack.dtype == np.uint8 and peak > 1:
-            return 255
-    # Masks, such as dSprites, are integers of 0 and 1.
-    return 1 if peak <= 1 else white_level(peak, integers=stack.dtype.kind != "f")
 
 
 def _vectors(block: NDArray[Any], rows: NDArray[np.int64], name: str) -> NDArray[np.float32]:

@@ -1,21 +1,26 @@
 """Decode videos with PyAV, one frame at a time, so that memory does not grow with a clip's length."""
 
 import io
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from PIL import Image
 
 from crlkit.core.errors import CrlkitError
 from crlkit.data.media.chunks import Chunk
 from crlkit.data.media.containers import is_truncated
 from crlkit.data.media.decoding import Observations
-from crlkit.data.media.images import MAX_PIXELS, Shape, fitting_size, padded, stored_shape
+from crlkit.data.media.formats import MAX_PIXELS
+from crlkit.data.media.images import Check, Conversion
+from crlkit.data.media.survey import Survey
 from crlkit.data.options import DataOptions
 
 Video = Path | bytes
@@ -39,35 +44,43 @@ def frame_count(video: Video, name: str) -> int:
     return count
 
 
-def frame_shape(video: Video, name: str, options: DataOptions) -> Shape:
-    with _opened(video, name) as (container, stream):
-        for frame in container.decode(stream):
-            sides = (frame.width, frame.height) if _quarter_turns(frame) % 2 else (frame.height, frame.width)
-            return stored_shape(*sides, 3, options.size)
-    raise CrlkitError(f"{name} has no frames. Replace the video.")
-
-
-def video_chunks(
-    table: pd.DataFrame, by: list[str], videos: Iterable[tuple[Video, str]], shape: Shape
-) -> Iterator[Chunk]:
+def clip_observations(
+    table: pd.DataFrame, by: list[str], videos: Callable[[], Iterable[tuple[Video, str]]]
+) -> Observations:
     """The columns `by` tell the videos apart, and `videos` gives each with its name, in their sorted order.
 
     `_frame` is a row's frame, and `_frames` how many of its video's have labels.
     """
-    index, frames, counts = table.index.to_numpy(), table["_frame"].to_numpy(), table["_frames"].to_numpy()
-    groups = table.groupby(by).indices
-    for key, (video, name) in zip(sorted(groups), videos, strict=True):
-        rows = groups[key][frames[groups[key]].argsort()]
-        wanted, labelled = frames[rows].tolist(), int(counts[rows[0]])
-        yield Chunk(index[rows], partial(_frames, video, name, wanted, labelled, shape, len(groups) == 1))
+
+    def survey(everything: bool) -> Survey:
+        sizes = Counter(_frame_size(*named) for named in islice(videos(), None if everything else 1))
+        return Survey(channels=3, sizes=sizes)
+
+    def chunks(conversion: Conversion, _: Check | None) -> Iterator[Chunk]:
+        index, frames, counts = (part.to_numpy() for part in (table.index, table["_frame"], table["_frames"]))
+        groups = table.groupby(by).indices
+        for key, (video, name) in zip(sorted(groups), videos(), strict=True):
+            rows = groups[key][frames[groups[key]].argsort()]
+            wanted, labelled = frames[rows].tolist(), int(counts[rows[0]])
+            yield Chunk(
+                index[rows], partial(_frames, video, name, wanted, labelled, conversion, len(groups) == 1)
+            )
+
+    return Observations(survey, chunks)
 
 
-def video_observations(folder: Path, table: pd.DataFrame, options: DataOptions) -> Observations:
+def video_observations(folder: Path, table: pd.DataFrame, _: object = None) -> Observations:
     """The frames of a table whose `file` names videos."""
-    first = folder / table["file"].iloc[0]
-    shape = frame_shape(first, str(first), options)
-    paths = (folder / file for file in sorted(table["file"].unique()))
-    return Observations(shape, video_chunks(table, ["file"], ((path, str(path)) for path in paths), shape))
+    paths = [folder / file for file in sorted(table["file"].unique())]
+    return clip_observations(table, ["file"], lambda: ((path, str(path)) for path in paths))
+
+
+def _frame_size(video: Video, name: str) -> tuple[int, int]:
+    """(height, width), upright."""
+    with _opened(video, name) as (container, stream):
+        for frame in container.decode(stream):
+            return (frame.width, frame.height) if _quarter_turns(frame) % 2 else (frame.height, frame.width)
+    raise CrlkitError(f"{name} has no frames. Replace the video.")
 
 
 def _check_whole(video: Video, name: str) -> None:
@@ -89,7 +102,7 @@ def _check_frames(video: Video, name: str, frames: int, labelled: int) -> None:
 
 
 def _frames(
-    video: Video, name: str, wanted: list[int], labelled: int, shape: Shape, alone: bool
+    video: Video, name: str, wanted: list[int], labelled: int, conversion: Conversion, alone: bool
 ) -> Iterator[NDArray[np.uint8]]:
     from av.video.reformatter import VideoReformatter
 
@@ -105,12 +118,13 @@ def _frames(
             if count - 1 in numbers:
                 if count - 1 == wanted[0]:
                     turns = _quarter_turns(frame)
-                    width, height = fitting_size(
-                        frame.width, frame.height, shape[1::-1] if turns % 2 else shape
-                    )
+                    order = -1 if turns % 2 else 1
+                    width, height = conversion.size_of(*(frame.width, frame.height)[::order], name)[::order]
                 small = reformatter.reformat(frame, width, height, "rgb24", interpolation="AREA", threads=1)
-                pixels: NDArray[Any] = small.to_ndarray()
-                yield padded(np.rot90(pixels, turns) if turns else pixels, shape)
+                pixels: NDArray[Any] = np.rot90(small.to_ndarray(), turns) if turns else small.to_ndarray()
+                if conversion.shape[2] == 1:
+                    pixels = np.asarray(Image.fromarray(pixels).convert("L"))[..., None]
+                yield conversion.padded(pixels)
             if stops_early and count > wanted[-1]:
                 return
     _check_frames(video, name, count, labelled)

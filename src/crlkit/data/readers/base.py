@@ -17,8 +17,9 @@ from crlkit.core.discovery import Registry
 from crlkit.core.errors import CrlkitError, unknown_name
 from crlkit.core.graph import Graph
 from crlkit.core.variables import Variable
-from crlkit.data.media.decoding import Observations, picture_observations
-from crlkit.data.media.images import SUFFIXES, find_files
+from crlkit.data.media.decoding import Observations, Vectors, picture_observations
+from crlkit.data.media.folders import find_files
+from crlkit.data.media.formats import SUFFIXES
 from crlkit.data.options import DataOptions
 
 T = TypeVar("T")
@@ -112,7 +113,7 @@ class Reader(ABC):
         """Changes whenever the observations may have."""
         return stamp_files(self.source.folder, self.inputs())
 
-    def observations(self, table: pd.DataFrame) -> Observations:
+    def observations(self, table: pd.DataFrame) -> Observations | Vectors:
         """The observations of the listed rows that were kept. By default `file` names a picture."""
         files, folder = table["file"].tolist(), self.source.folder
         places = table["_place"].tolist() if "_place" in table else [""] * len(files)
@@ -120,7 +121,7 @@ class Reader(ABC):
         named = [
             (path, f"{path} ({place})" if place else path) for path, place in zip(paths, places, strict=True)
         ]
-        return picture_observations(named, self.options)
+        return picture_observations(named)
 
 
 def factor_columns(names: Iterable[str], values: Any, kind: str = "factor") -> dict[str, Any]:

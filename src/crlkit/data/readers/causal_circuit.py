@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +13,8 @@ from crlkit.core.errors import CrlkitError, unknown_name
 from crlkit.core.graph import Graph
 from crlkit.core.variables import Variable
 from crlkit.data.media.arrays import Stack, array_keys, read_array
-from crlkit.data.media.chunks import Chunk
-from crlkit.data.media.decoding import Observations, picture_observations
-from crlkit.data.media.images import Named, decode
+from crlkit.data.media.decoding import Observations, streamed_observations
+from crlkit.data.media.formats import Named
 from crlkit.data.readers.base import Listing, Reader, factor_columns
 from crlkit.data.splits import SPLIT_NAMES
 
@@ -64,14 +63,11 @@ class CausalCircuit(Reader):
         flat = replace(pairs, blocks=lambda: (block.reshape(-1) for block in pairs.blocks()))
         files = table["file"].tolist()
 
-        def parts() -> Iterator[tuple[np.ndarray, list[Named]]]:
-            for rows, block in flat.rows(table["_row"].to_numpy()):
-                yield rows, [(bytes(picture), files[row]) for row, picture in zip(rows, block, strict=True)]
+        def fetch(positions: np.ndarray) -> Iterator[Named]:
+            for rows, block in flat.rows(table["_row"].to_numpy()[positions]):
+                yield from zip(map(bytes, block), (files[row] for row in positions[rows]), strict=True)
 
-        first = picture_observations(next(parts())[1], self.options)
-        return replace(
-            first, chunks=(Chunk(rows, partial(decode, part, first.shape)) for rows, part in parts())
-        )
+        return streamed_observations(len(table), fetch)
 
     def _rows(self, path: Path) -> pd.DataFrame:
         latents, pictures = read_array(path, "original_latents"), Stack.in_file(path, "imgs")

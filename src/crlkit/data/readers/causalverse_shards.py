@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
-from itertools import islice
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -12,9 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from crlkit.core.errors import CrlkitError
-from crlkit.data.media.chunks import Chunk
-from crlkit.data.media.decoding import Observations, picture_observations
-from crlkit.data.media.images import Named, decode
+from crlkit.data.media.decoding import Observations, streamed_observations
+from crlkit.data.media.formats import Named
 from crlkit.data.readers.base import Listing
 from crlkit.data.readers.causalverse import image_listing
 from crlkit.data.readers.shards import ShardReader, parse_metavalue
@@ -43,17 +40,7 @@ class CausalverseShards(ShardReader):
 
     def observations(self, table: pd.DataFrame) -> Observations:
         wanted = table["_row"].to_numpy()
-        first = picture_observations(list(self._pictures(wanted[:BATCH])), self.options)
-        # A scale fitted to the first few pictures would not suit the rest.
-        white = self.options.white
-
-        def chunks() -> Iterator[Chunk]:
-            pictures = self._pictures(wanted)
-            for start in range(0, len(wanted), BATCH):
-                part = list(islice(pictures, BATCH))
-                yield Chunk(np.arange(start, start + len(part)), partial(decode, part, first.shape, white))
-
-        return Observations(first.shape, chunks(), first.notes[:1] if first.white == white else (), white)
+        return streamed_observations(len(wanted), lambda positions: self._pictures(wanted[positions]))
 
     def _pictures(self, wanted: NDArray[np.int64]) -> Iterator[Named]:
         for path, row, record in self.records(["image"], wanted, BATCH):

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from crlkit.core.errors import CrlkitError
 from crlkit.data.media.decoding import Observations
-from crlkit.data.media.video import frame_shape, video_chunks
+from crlkit.data.media.video import clip_observations
 from crlkit.data.readers.base import Listing
 from crlkit.data.readers.causalverse import chosen_episodes, episode_truth, video_listing
 from crlkit.data.readers.shards import ShardReader, parse_metavalue
@@ -44,9 +44,7 @@ class CausalverseVideoShards(ShardReader):
         return replace(video_listing(episodes(chosen), self.options), notes=(note,))
 
     def observations(self, table: pd.DataFrame) -> Observations:
-        wanted = np.unique(table["_row"])
-        place, videos = next(self._videos(wanted[:1]))
-        shape, cameras = frame_shape(videos[0], f"video 0 in {place}", self.options), table["view"].nunique()
+        wanted, cameras = np.unique(table["_row"]), table["view"].nunique()
 
         def named() -> Iterator[tuple[bytes, str]]:
             for place, videos in self._videos(wanted):
@@ -56,7 +54,7 @@ class CausalverseVideoShards(ShardReader):
                     )
                 yield from ((video, f"video {view} in {place}") for view, video in enumerate(videos))
 
-        return Observations(shape, video_chunks(table, ["_row", "view"], named(), shape))
+        return clip_observations(table, ["_row", "view"], named)
 
     def _videos(self, wanted: NDArray[np.int64]) -> Iterator[tuple[str, list[bytes]]]:
         for path, row, record in self.records(["videos"], wanted):

@@ -78,7 +78,7 @@ class CausalverseVideos(Reader):
         )
 
     def observations(self, table: pd.DataFrame) -> Observations:
-        return video_observations(self.source.folder, table, self.options)
+        return video_observations(self.source.folder, table)
 
     def _truth(self, uuid: str) -> tuple[dict[str, Any], dict[str, Any]]:
         meta = self.source.folder / self._scene / "meta"

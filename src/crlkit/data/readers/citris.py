@@ -1,6 +1,7 @@
 """CITRIS (Lippe et al. 2022): Interventional Pong and Temporal Causal3DIdent, one trajectory a file."""
 
 import re
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from crlkit.core.graph import Graph
 from crlkit.core.variables import Variable
 from crlkit.data.label_tables import listing_of
 from crlkit.data.media.arrays import Stack, array_keys, array_observations, read_array
-from crlkit.data.media.decoding import Observations
+from crlkit.data.media.decoding import Observations, Vectors
 from crlkit.data.options import DataOptions
 from crlkit.data.readers.base import Listing, Reader, factor_columns
 from crlkit.data.sequences import in_blocks
@@ -93,12 +94,11 @@ class Citris(Reader):
             table, variables, graph, (f"Left out as constant: {', '.join(constant)}.",) * bool(constant)
         )
 
-    def observations(self, table: pd.DataFrame) -> Observations:
+    def observations(self, table: pd.DataFrame) -> Observations | Vectors:
         stack = Stack.joined([self._pictures(path) for path in self.paths])
-        # Pong's fourth channel is not alpha: it shows where the ball goes next, and so its velocity.
-        return array_observations(
-            stack, table, self.options, keep_channels=stack.shape[-1] if self.is_pong else 3
-        )
+        if self.is_pong:  # The fourth channel is not alpha: it shows where the ball goes next.
+            return array_observations(stack, table, channels=stack.shape[-1])
+        return array_observations(replace(stack, blocks=lambda: (b[..., :3] for b in stack.blocks())), table)
 
     def _pictures(self, path: Path) -> Stack:
         return Stack.in_file(path, "images" if self.is_pong else "imgs")

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from crlkit.core.errors import CrlkitError
 from crlkit.data.label_tables import LABEL_OPTIONS
 from crlkit.data.media.arrays import Stack, array_observations
-from crlkit.data.media.decoding import Observations
+from crlkit.data.media.decoding import Observations, Vectors
 from crlkit.data.readers.base import Listing, Reader, chosen_subset
 from crlkit.data.readers.published import published_listing
 from crlkit.tables.files import read_table
@@ -70,7 +70,7 @@ class IdxFiles(Reader):
         categories: dict[str, tuple[str, ...]] = {"digit": (), "label": (), "perturbation": PERTURBATIONS}
         return published_listing(labels, known, self.options, categories | {"garment": CLOTHES})
 
-    def observations(self, table: pd.DataFrame) -> Observations:
+    def observations(self, table: pd.DataFrame) -> Observations | Vectors:
         stacks = []
         for path in self._splits.values():
             pictures = read_idx(path)
@@ -78,7 +78,7 @@ class IdxFiles(Reader):
             stacks.append(
                 Stack.of(pictures.swapaxes(1, 2) if "emnist-" in path.name else pictures, str(path))
             )
-        return array_observations(Stack.joined(stacks), table, self.options)
+        return array_observations(Stack.joined(stacks), table)
 
     def _label_files(self, start: str) -> dict[str, Path]:
         names = {

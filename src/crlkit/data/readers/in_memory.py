@@ -11,7 +11,7 @@ from crlkit.core.errors import CrlkitError
 from crlkit.core.files import digest
 from crlkit.data.label_tables import LABEL_OPTIONS
 from crlkit.data.media.arrays import Stack, array_observations, content_key
-from crlkit.data.media.decoding import Observations
+from crlkit.data.media.decoding import Observations, Vectors
 from crlkit.data.options import DataOptions
 from crlkit.data.readers.base import Listing, Reader, Source, table_key
 from crlkit.data.readers.numpy_files import factor_frame, listing_of_rows
@@ -44,8 +44,8 @@ class InMemory(Reader):
     def read(self) -> Listing:
         return listing_of_rows(self.labels, pd.DataFrame({"_row": np.arange(self.stack.shape[0])}), self)
 
-    def observations(self, table: pd.DataFrame) -> Observations:
-        return array_observations(self.stack, table, self.options)
+    def observations(self, table: pd.DataFrame) -> Observations | Vectors:
+        return array_observations(self.stack, table)
 
 
 def _as_array(value: Any) -> np.ndarray:

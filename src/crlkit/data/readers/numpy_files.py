@@ -13,7 +13,7 @@ from crlkit.core.graph import Graph
 from crlkit.data.label_tables import LABEL_OPTIONS, listing_of
 from crlkit.data.labelling import placeholder_names, renamed_graph
 from crlkit.data.media.arrays import Stack, array_keys, array_observations, read_array
-from crlkit.data.media.decoding import Observations
+from crlkit.data.media.decoding import Observations, Vectors
 from crlkit.data.readers.base import Listing, Reader, check_row_count
 from crlkit.data.splits import SPLIT_NAMES
 from crlkit.tables.files import read_table
@@ -83,10 +83,8 @@ class NumpyFiles(Reader):
         graph = read([variable.name for variable in every])
         return graph.restricted(names) if set(names) <= set(graph.names) else None
 
-    def observations(self, table: pd.DataFrame) -> Observations:
-        return array_observations(
-            Stack.joined([_observations(path) for path in self.paths]), table, self.options
-        )
+    def observations(self, table: pd.DataFrame) -> Observations | Vectors:
+        return array_observations(Stack.joined([_observations(path) for path in self.paths]), table)
 
 
 def listing_of_rows(labels: pd.DataFrame, known: pd.DataFrame, reader: Reader) -> Listing:

@@ -29,7 +29,7 @@ class Videos(Reader):
         return listing_of(pd.DataFrame(index=table.index), self.options.model_copy(update=UNNAMED), table)
 
     def observations(self, table: pd.DataFrame) -> Observations:
-        return video_observations(self.source.folder, table, self.options)
+        return video_observations(self.source.folder, table)
 
 
 UNNAMED = {"variables": None, "like": None, "groups": None}
