@@ -4,22 +4,19 @@ import json
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from scipy.stats import wasserstein_distance
+from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
 
 from crlkit import score
 from crlkit.metrics.base import Estimate, Metric
+from crlkit.metrics.boosting import Booster
 from crlkit.metrics.mechanism import mechanism_error
-from crlkit.metrics.regression import Search
+from crlkit.metrics.regression import ModelSelection
 from crlkit.metrics.results import Scores
-from crlkit.metrics.scoring import available_metrics
-
-METRICS = [metric["name"] for metric in available_metrics()]
 
 
-@pytest.mark.parametrize("metric", METRICS)
-def test_every_metric_tells_perfect_codes_from_noise_and_survives_dead_ones(metric, random):
+@pytest.mark.parametrize("metric", ["mcc", "r2", "dci", "irs"])
+def test_each_default_metric_tells_perfect_codes_from_noise_and_survives_dead_ones(metric, random):
     factors = random.uniform(size=(400, 3))
     perfect = score(factors, -3 * factors[:, ::-1], metrics=metric)
     noise = score(factors, random.uniform(size=(400, 3)), metrics=metric, context=False)
@@ -32,22 +29,6 @@ def test_every_metric_tells_perfect_codes_from_noise_and_survives_dead_ones(metr
         assert dead[key] == pytest.approx(0, abs=0.02)
     for scores in (perfect, dead):
         assert Scores.from_dict(json.loads(json.dumps(scores.to_dict(), allow_nan=False))) == scores
-
-
-@pytest.mark.parametrize("metric", METRICS)
-@settings(max_examples=6, deadline=None, derandomize=True, database=None)
-@given(seed=st.integers(0, 10**6), width=st.integers(1, 5))
-def test_order_sign_and_scale_of_codes_and_order_of_rows_do_not_matter(metric, seed, width):
-    random = np.random.default_rng(seed)
-    factors = random.normal(size=(120, 3))
-    codes = np.tanh(factors @ random.normal(size=(3, width))) + 0.1 * random.normal(size=(120, width))
-    # IRS weighs codes by their spread, so only a common scale leaves it alone.
-    scales = random.choice([-1, 1], width) * 10 ** random.uniform(-3, 3, 1 if metric == "irs" else width)
-    rows = random.permutation(120)
-    changed = (codes * scales + 5)[rows][:, random.permutation(width)]
-    before = score(factors, codes, metrics=metric, context=False)
-    after = score(factors[rows, ::-1], changed, metrics=metric, context=False)
-    assert dict(after) == pytest.approx(dict(before), abs=1e-6)
 
 
 def test_mcc_matches_one_to_one_and_names_the_chosen_codes(random):
@@ -85,7 +66,8 @@ def test_a_fold_has_no_say_in_its_own_predictions(random):
     truth = np.sin(3 * codes[:, :1]) + 0.3 * random.normal(size=(500, 1))
     spoiled = np.r_[50 * random.normal(size=(100, 1)), truth[100:]]
     first, second = (
-        Search(codes, [y], [False], folds).run(np.random.default_rng(1))[1][0] for y in (truth, spoiled)
+        ModelSelection(codes, [y], [False], folds).run(np.random.default_rng(1))[1][0]
+        for y in (truth, spoiled)
     )
     np.testing.assert_allclose(first[:100], second[:100], atol=1e-5)
 
@@ -186,3 +168,37 @@ def test_coarse_trees_serve_only_the_interval_of_wide_inputs(pair, monkeypatch):
     for key, coarse in score(*pair, metrics="dci").metrics.items():
         assert coarse | {"interval": None} == exact[key] | {"interval": None}
         assert np.ptp(coarse["interval"]) == pytest.approx(np.ptp(exact[key]["interval"]), rel=0.5)
+
+
+@pytest.mark.parametrize("classes", [0, 2, 4])
+def test_boosting_is_scikit_learns(random, classes):
+    codes = random.normal(size=(300, 3))
+    truth = np.sin(codes[:, 0]) + 0.5 * codes[:, 1] + 0.2 * random.normal(size=300)
+    booster = Booster(codes[:200], codes[200:])
+    if classes:
+        truth = truth.argsort().argsort() * classes // 300
+        found = booster.classify(np.eye(classes)[truth[:200]].T)
+        model = GradientBoostingClassifier(random_state=0).fit(codes[:200], truth[:200])
+        assert (found.predicted.argmax(0) == model.predict(codes[200:])).mean() > 0.9
+    else:
+        found = booster.regress(truth[None, :200])
+        model = GradientBoostingRegressor(random_state=0).fit(codes[:200], truth[:200])
+        assert np.corrcoef(found.predicted[0], model.predict(codes[200:]))[0, 1] > 0.995
+    np.testing.assert_allclose(found.gains.sum(0) / found.gains.sum(), model.feature_importances_, atol=0.01)
+
+
+def test_held_out_intervals_cover_with_eight_groups():
+    groups, entries = np.arange(160) // 20, []
+    for random in map(np.random.default_rng, range(30)):
+        factors = random.normal(size=(160, 1))
+        codes = factors + 0.1 * (random.normal(size=(160, 1)) + random.normal(size=(8, 1))[groups])
+        entries.append(score(factors, codes, groups=groups, metrics="r2").metrics["r2"])
+    low, high = np.transpose([entry["interval"] for entry in entries])
+    assert ((low < 1 / 1.02) & (high > 1 / 1.02)).mean() >= 0.85 and low.min() > 0.85
+
+
+def test_no_module_of_metrics_imports_itself_through_others():
+    graph = pytest.importorskip("grimp").build_graph("crlkit", cache_dir=None)
+    for module in graph.find_descendants("crlkit.metrics"):
+        imported = graph.find_modules_directly_imported_by(module)
+        assert not any(graph.chain_exists(other, module) for other in imported), module

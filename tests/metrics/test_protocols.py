@@ -10,8 +10,10 @@ from sklearn.linear_model import LinearRegression
 from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from sklearn.svm import LinearSVC
 
 from crlkit import CrlkitError, score
+from crlkit.metrics.protocols.linear_svm import classify
 
 CASES = ["pendulum-entangled", "pendulum-clean", "nonlinear-mixture", "overcomplete", "noise"]
 
@@ -66,7 +68,9 @@ def test_icm_vae_importances_are_scikit_learns(pair):
     np.testing.assert_allclose(result["matrix"]["values"], expected, atol=0.01)
 
 
-@pytest.mark.parametrize("protocol", ["default", "causalverse", "causalverse-video", "icm-vae"])
+@pytest.mark.parametrize(
+    "protocol", ["default", "causalverse", "causalverse-video", "icm-vae", "disentanglement-lib"]
+)
 def test_results_record_protocol_and_seed_and_have_context(pair, protocol):
     stored = score(pair[0][:80, :2], pair[1][:80], protocol=protocol, seed=7).to_dict()
     assert (stored["protocol"], stored["seed"]) == (protocol, 7)
@@ -84,3 +88,31 @@ def test_a_metric_that_the_protocol_lacks_is_marked_as_default(pair):
 def test_causalverse_refuses_fewer_codes_than_factors(pair):
     with pytest.raises(CrlkitError, match="fewer codes"):
         score(pair[0], pair[1][:, :2], protocol="causalverse", metrics="mcc")
+
+
+def test_disentanglement_lib_values():
+    """The expected values come from that library's code, as benchmarks/library_scores.py calls it."""
+    random = np.random.RandomState(0)
+    classes = np.stack([random.randint(count, size=600) for count in (2, 3, 5)], 1)
+    codes = classes @ (np.eye(3, 4) + 0.5 * random.normal(size=(3, 4))) + 0.3 * random.normal(size=(600, 4))
+    codes[:, 3] *= 0.001
+    continuous = classes + 0.2 * random.normal(size=classes.shape)
+    options = {"protocol": "disentanglement-lib", "context": False}
+    for factors, exact, votes in (
+        (classes, [0.37514614, 0.93818315, 0.60594459, 0.275], 0.9998),
+        (continuous, [0.10852893, 0.81481125, 0.65310978, 0.33340835], 0.9862),
+    ):
+        *values, accuracy = score(
+            factors, codes, metrics="mig,modularity,irs,sap,factor_vae", **options
+        ).values()
+        assert values == pytest.approx(exact, abs=1e-7) and accuracy == pytest.approx(votes, abs=0.01)
+    dci = score(classes, codes, metrics="dci", **options)
+    assert list(dci.values()) == pytest.approx([0.4720, 0.4852, 0.9433], abs=0.015)
+
+
+@pytest.mark.parametrize("classes, scale, offset", [(2, 1, 0), (3, -20, 5), (12, 0.3, -1), (5, 0, 2)])
+def test_the_linear_svm_is_scikit_learns(random, classes, scale, offset):
+    labels = np.minimum(*random.integers(classes, size=(2, 900)))
+    x = scale * (labels + 0.5 * random.normal(size=900)) + offset
+    model = LinearSVC(C=0.01, class_weight="balanced", tol=1e-10).fit(x[:, None], labels)
+    assert (classify(x, labels[None], x)[0] == model.predict(x[:, None])).mean() > 0.995

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from crlkit.data.dataset import Dataset
 from crlkit.evaluation.encoders import codes_of
-from crlkit.metrics.problem import strangers
+from crlkit.metrics.problem import mismatched_rows
 from crlkit.nn.encoders import build_encoder
 from crlkit.nn.inputs import to_inputs
 
@@ -48,7 +48,7 @@ def chance(data: Dataset, seed: int) -> Encode:
     def encode(part: Dataset) -> NDArray[Any]:
         # Whole instances trade places: shuffling single frames would flatter a score on a few long clips.
         instance = np.unique(part.table["instance"], return_inverse=True)[1]
-        return _standard_factors(part)[strangers(instance, np.random.default_rng([seed, 3]))]
+        return _standard_factors(part)[mismatched_rows(instance, np.random.default_rng([seed, 3]))]
 
     return encode
 

@@ -2,13 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
 from crlkit.core.discovery import Registry
+from crlkit.core.threads import available_threads
 from crlkit.metrics.problem import Problem
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -30,6 +34,13 @@ class Metric(ABC):
     """A title and a line of explanation for each key that `measure` returns."""
     position: ClassVar[int] = 100
     """Its place in tables."""
+    by_default: ClassVar[bool] = False
+    """Whether it is computed when no metric is named."""
+    higher_is_better: ClassVar[bool] = True
+    uses_blocks: ClassVar[bool] = False
+    """Whether its main value, and so its chance level, takes each block of codes as one."""
+    ignores_scales: ClassVar[bool] = True
+    """Whether the value stays the same when one code is rescaled."""
     seeded: ClassVar[bool] = True
     """Whether the value depends on a random split."""
     max_rows: ClassVar[int | None] = None
@@ -75,3 +86,19 @@ def match(factors: Sequence[str], codes: Sequence[str], values: np.ndarray) -> d
         "matching": matching,
         "matrix": matrix(factors, codes, values),
     }
+
+
+def gap(key: str, problem: Problem, values: np.ndarray) -> dict[str, Estimate]:
+    """The mean lead of each factor's best code over its second, from `values` (factors, codes)."""
+    second, best = np.sort(np.c_[np.zeros(len(values)), values], 1)[:, -2:].T
+    details = {
+        "per_factor": named(problem.names, best - second),
+        "matrix": matrix(problem.names, problem.code_names, values),
+    }
+    return {key: Estimate(float(np.mean(best - second)), details)}
+
+
+def in_threads(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+    """Whole models side by side: threads within small ones gain little, and stall on a busy machine."""
+    with ThreadPoolExecutor(available_threads()) as pool:
+        return list(pool.map(function, items))

@@ -1,33 +1,19 @@
 """Disentanglement, completeness and informativeness (Eastwood and Williams 2018)."""
 
-import os
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, ClassVar, TypeVar
+from functools import partial
+from typing import ClassVar
 
 import numpy as np
 
-from crlkit.metrics.base import Estimate, Metric, matrix, named
-from crlkit.metrics.held_out import NOTHING, Predictions, estimate
-from crlkit.metrics.problem import Problem, targets
+from crlkit.metrics.base import Estimate, Metric, in_threads, matrix, named
+from crlkit.metrics.boosting import ROUNDS, Booster
+from crlkit.metrics.held_out import NOTHING, Predictions, estimate, joined
+from crlkit.metrics.problem import MANY_GROUPS, Problem, by_known_rows, targets
 
-T = TypeVar("T")
-
-TREES = 100
 CLASSIFIER_TREES = 400
 """A classifier grows one tree for each class in a round, so many classes get fewer rounds."""
-WIDE, COARSE_BINS = 1000, 31
-"""From this many factors × codes, the interval's fits try fewer thresholds, which take most of the time."""
-BOOSTING = {
-    "max_depth": 3,
-    "num_leaves": 8,
-    "learning_rate": 0.1,
-    "min_data_in_bin": 1,
-    "feature_pre_filter": False,
-    "force_col_wise": True,
-    "num_threads": 1,
-    "verbosity": -1,
-}
+BINS, WIDE, COARSE_BINS = 255, 1000, 31
+"""From `WIDE` factors × codes, the interval's fits try fewer thresholds, which take most of the time."""
 
 
 class Dci(Metric):
@@ -41,20 +27,18 @@ class Dci(Metric):
         "dci_informativeness": ("Informativeness", "How well do boosted trees predict held-out factors?"),
     }
     position = 2
+    by_default = True
     max_rows: ClassVar[int | None] = 10_000
     halves = 5
     bounds = (0.0, 1.0)
 
     def measure(self, problem: Problem) -> dict[str, Estimate]:
-        held = problem.folds() == 0
-        # Trees break ties by column and by side, so the codes get an order and signs of their own.
-        skew = (problem.standard_codes**2 * problem.standard_codes).mean(0)
-        order = np.argsort(abs(skew), kind="stable")
-        codes = (problem.standard_codes * np.where(skew < 0, -1, 1))[:, order].astype(np.float32)
-        fits = _boost(problem, codes, held)
-        importance = np.stack([gains for gains, _ in fits])[:, np.argsort(order)]
-        held_out = estimate(problem.names, [predictions for _, predictions in fits])
-        return summarise(problem, importance) | {"dci_informativeness": held_out}
+        folds = problem.folds()
+        every_fold = problem.group_count < MANY_GROUPS and not problem.is_replicate
+        fits = [_boost(problem, folds == fold) for fold in (np.unique(folds) if every_fold else [0])]
+        predictions = [joined(parts) for parts in zip(*(found for _, found in fits), strict=True)]
+        importance = np.sum([gains for gains, _ in fits], 0)
+        return summarise(problem, importance) | {"dci_informativeness": estimate(problem.names, predictions)}
 
 
 def summarise(problem: Problem, gains: np.ndarray) -> dict[str, Estimate]:
@@ -82,15 +66,6 @@ def summarise(problem: Problem, gains: np.ndarray) -> dict[str, Estimate]:
     }
 
 
-def in_threads(function: Callable[[int], T], items: Iterable[int]) -> list[T]:
-    """Whole models side by side: threads within small trees gain little, and stall on a busy machine."""
-    from joblib import cpu_count
-
-    limit = os.environ.get("OMP_NUM_THREADS", "")
-    with ThreadPoolExecutor(max(int(limit), 1) if limit.isdigit() else cpu_count()) as pool:
-        return list(pool.map(function, items))
-
-
 def _concentration(importance: np.ndarray) -> tuple[float, np.ndarray]:
     """1 − the entropy of each row, in the base of its length, and their mean weighted by the rows' sums."""
     sums = importance.sum(1)
@@ -100,37 +75,36 @@ def _concentration(importance: np.ndarray) -> tuple[float, np.ndarray]:
     return float(min(each @ sums / max(sums.sum(), 1e-300), 1)), each
 
 
-def _boost(problem: Problem, codes: np.ndarray, held: np.ndarray) -> list[tuple[np.ndarray, Predictions]]:
-    import lightgbm
+def _boost(problem: Problem, held: np.ndarray) -> tuple[np.ndarray, list[Predictions]]:
+    """The gains (factors, codes) of models fitted without the `held` rows, and their predictions of those."""
+    codes, order = problem.canonical_codes()
+    coarse = problem.is_replicate and len(problem.variables) * len(order) >= WIDE
+    gains, predictions = np.zeros((len(problem.variables), len(order))), [NOTHING] * len(problem.variables)
 
-    coarse = problem.is_replicate and len(problem.variables) * codes.shape[1] >= WIDE
-    boosting = BOOSTING | ({"max_bin": COARSE_BINS} if coarse else {})
-    bins = lightgbm.Dataset(codes[~held], params=boosting).construct()
-
-    def train(rows: np.ndarray, label: np.ndarray, rounds: int, **settings: Any) -> lightgbm.Booster:
-        data = lightgbm.Dataset(codes[rows], label, reference=bins, params=boosting)
-        leaf = {"min_data_in_leaf": int(np.clip(len(rows) // 100, 2, 20))}
-        model = lightgbm.Booster(boosting | leaf | settings, data)
-        for _ in range(rounds):
-            model.update()
-        return model
-
-    def fit(column: int) -> tuple[np.ndarray, Predictions]:
-        variable, known = problem.variables[column], np.flatnonzero(~np.isnan(problem.factors[:, column]))
-        test = held[known]
-        if test.all() or not test.any() or not codes[known[~test]].any():
-            return np.zeros(codes.shape[1]), NOTHING
-        truth, rows = targets(variable, problem.factors[known, column]), known[~test]
-        categorical, classes = variable.kind == "categorical", truth.shape[1]
-        if categorical and classes > 1:
-            rounds = int(np.clip(CLASSIFIER_TREES // classes, 10, TREES))
+    def fit(booster: Booster, rows: np.ndarray, columns: list[int]) -> None:
+        truths = [targets(problem.variables[column], problem.factors[rows, column]) for column in columns]
+        wanted, test = np.ascontiguousarray(np.hstack(truths)[~held[rows]].T), held[rows]
+        if categorical := problem.variables[columns[0]].kind == "categorical":
             # Without a penalty, the first steps for a rare class are so long that the fit diverges.
-            settings = {"objective": "multiclass", "num_class": classes, "lambda_l2": 1.0}
-            models = [train(rows, truth[~test].argmax(1), rounds, **settings)]
+            found = booster.classify(wanted, int(np.clip(CLASSIFIER_TREES // len(wanted), 10, ROUNDS)), 1.0)
         else:
-            models = [train(rows, label, TREES, objective="regression") for label in truth[~test].T.copy()]
-        predicted = np.column_stack([model.predict(codes[known[test]], num_threads=1) for model in models])
-        gains = np.sum([model.feature_importance("gain") for model in models], 0)
-        return gains, Predictions(known[test], truth[test], predicted, categorical)
+            found = booster.regress(wanted)
+        ends = np.cumsum([truth.shape[1] for truth in truths])
+        for column, truth, end in zip(columns, truths, ends, strict=True):
+            part = slice(end - truth.shape[1], end)
+            if np.ptp(wanted[part], axis=1).any():  # otherwise the gains are rounding errors
+                gains[column, order] = found.gains[part].sum(0)
+            predictions[column] = Predictions(rows[test], truth[test], found.predicted[part].T, categorical)
 
-    return in_threads(fit, range(len(problem.variables)))
+    for known, columns in by_known_rows(problem.factors):
+        rows = np.arange(len(problem))[known]
+        training, test = rows[~held[rows]], rows[held[rows]]
+        if not (len(training) and len(test)):
+            continue
+        min_leaf = int(np.clip(len(training) // 100, 2, 20))
+        booster = Booster(codes[training], codes[test], COARSE_BINS if coarse else BINS, min_leaf)
+        numbers = [column for column in columns if problem.variables[column].kind != "categorical"]
+        batches = [numbers[start : start + booster.batch] for start in range(0, len(numbers), booster.batch)]
+        batches += [[column] for column in columns if column not in numbers]
+        in_threads(partial(fit, booster, rows), batches)
+    return gains, predictions

@@ -24,6 +24,8 @@ class Irs(Metric):
         "irs": ("IRS", "Does a code stay still while its factor is held and the others vary?")
     }
     position = 3
+    by_default = True
+    ignores_scales = False
     seeded = False
     max_rows: ClassVar[int | None] = 50_000
     shuffles = 3
@@ -32,28 +34,25 @@ class Irs(Metric):
     def measure(self, problem: Problem) -> dict[str, Estimate]:
         alive = ~is_constant(problem.codes)
         codes = np.where(alive, problem.codes - problem.codes[0], 0).T.copy()
-        reach = abs(codes - codes.mean(1, keepdims=True)).max(1)
-        values, lonely = np.zeros((len(problem.variables), len(codes))), []
-        for position, (variable, column) in enumerate(zip(problem.variables, problem.factors.T, strict=True)):
-            rows = np.flatnonzero(~np.isnan(column))
-            if not len(rows):
-                continue
-            levels = self.levels(variable, column[rows])
+        largest = abs(codes - codes.mean(1, keepdims=True)).max(1)
+        values, ungrouped = np.zeros((len(problem.variables), len(codes))), []
+        for position, variable, known, column in problem.known_factors():
+            rows, levels = np.flatnonzero(known), self.levels(variable, column)
             sizes = np.unique(levels, return_counts=True)[1]
             deviation = _mean_deviation(codes, rows[np.argsort(levels, kind="stable")], sizes)
-            values[position, alive] = 1 - deviation[alive] / reach[alive]
-            lonely += [variable.name] * bool(np.median(sizes) < 2)
+            values[position, alive] = 1 - deviation[alive] / largest[alive]
+            ungrouped += [variable.name] * bool(np.median(sizes) < 2)
         details = {
             "per_factor": named(problem.names, values.max(1)),
             "per_code": named(problem.code_names, values.max(0)),
             "matrix": matrix(problem.names, problem.code_names, values),
         }
-        value = float(np.average(values.max(0), weights=reach)) if alive.any() else 0.0
+        value = float(np.average(values.max(0), weights=largest)) if alive.any() else 0.0
         warning = (
-            f"IRS groups rows by a factor's value, and most groups of {', '.join(lonely)} have one row. "
+            f"IRS groups rows by a factor's value, and most groups of {', '.join(ungrouped)} have one row. "
             "A code cannot vary within one row, so even pure noise scores near 1."
         )
-        return {"irs": Estimate(value, details, warnings=[warning] if lonely else [])}
+        return {"irs": Estimate(value, details, warnings=[warning] if ungrouped else [])}
 
     def levels(self, variable: Variable, values: np.ndarray) -> np.ndarray:
         """Rows with the same level count as holding the factor still."""

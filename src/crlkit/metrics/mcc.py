@@ -23,6 +23,7 @@ class Mcc(Metric):
         "mcc": ("MCC", "Does each factor have one code of its own that follows it linearly?")
     }
     position = 0
+    by_default = True
     seeded = False
     shuffles = 10
     halves = 30

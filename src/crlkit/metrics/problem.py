@@ -1,6 +1,6 @@
 """What a metric is given: checked factors and codes, and the ways to split and resample them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -11,6 +11,8 @@ from crlkit.core.errors import CrlkitError
 from crlkit.core.variables import Variable
 
 FOLDS = 5
+MANY_GROUPS = 50
+"""With fewer, a single fold is too little to judge by."""
 
 
 class Unscorable(CrlkitError):
@@ -47,6 +49,21 @@ class Problem:
     @cached_property
     def standard_codes(self) -> np.ndarray:
         return standardise(self.codes)
+
+    def known_factors(self) -> Iterator[tuple[int, Variable, np.ndarray, np.ndarray]]:
+        """Each factor's column and variable, a mask of the rows where it is known, and its values there."""
+        for column, (variable, values) in enumerate(zip(self.variables, self.factors.T, strict=True)):
+            if (known := ~np.isnan(values)).any():
+                yield column, variable, known, values[known]
+
+    def canonical_codes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Standard codes, ordered and signed by their skew, and the columns that they came from.
+
+        A metric that breaks ties by column or by side then ignores how the codes were arranged.
+        """
+        skew = (self.standard_codes**2 * self.standard_codes).mean(0)
+        order = np.argsort(abs(skew), kind="stable")
+        return (self.standard_codes * np.where(skew < 0, -1, 1))[:, order].astype(np.float32), order
 
     def random(self, purpose: str) -> np.random.Generator:
         """A generator for one purpose, so that no score depends on which others were computed."""
@@ -86,11 +103,11 @@ class Problem:
         return replace(self, groups=groups).take(np.argsort(groups, kind="stable"))
 
     def at_most(self, rows: int | None) -> Self:
-        """A seeded sample of whole instances. Instances too long to leave 50 of them are thinned."""
+        """A seeded sample of whole instances. Instances too long to leave many of them are thinned."""
         if rows is None or len(self) <= rows:
             return self
         random = self.random("sample")
-        count = max(self.group_count * rows // len(self), 50)
+        count = max(self.group_count * rows // len(self), MANY_GROUPS)
         kept = np.flatnonzero(random.permutation(self.group_count)[self.groups] < count)
         return self.take(np.sort(random.permutation(kept)[:rows]))
 
@@ -101,10 +118,10 @@ class Problem:
 
     def mismatched(self, random: np.random.Generator) -> Self:
         """Each instance's factors beside the codes of another instance, frame by frame."""
-        return self.with_codes(self.codes[strangers(self.groups, random)])
+        return replace(self, codes=self.codes[mismatched_rows(self.groups, random)])
 
 
-def strangers(groups: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def mismatched_rows(groups: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """For each row, a row of another instance. Whole instances trade places, and keep their order."""
     count = int(groups.max()) + 1
     places = random.permutation(count)[groups]

@@ -23,13 +23,13 @@ WORTHWHILE = 0.02
 """The gain in a validation score that justifies a costlier fit."""
 SLACK = 0.008
 """Sharper kernels are tried until every factor falls this far below its best."""
-LUCK = 15
-"""Over the count of rows, the share of the error that a later model must remove."""
+LUCK_ROWS = 15
+"""A later model must remove this share of the error, divided by the number of rows."""
 HEAVY_TAILS = 9.0
 """A kurtosis; the normal distribution has 3."""
 
 
-class Search:
+class ModelSelection:
     """Tries models and keeps, for each fold and factor, the one that did best on neighbouring folds.
 
     Rows are sorted by fold. `targets` holds each factor's columns, and `categorical` says which are one-hot.
@@ -102,7 +102,7 @@ class Search:
                     errors[position, outer] += self._errors(inner, features[self.folds[inner]] @ fitted)
         scores = np.where(open_folds[:, None], self._scores(errors), -np.inf)
         # Among many models one wins by luck, so a later one must cut the error by more than luck would.
-        improved = (1 - scores.max(0)) < (1 - self.best) * (1 - LUCK / (LUCK + len(self.y)))
+        improved = (1 - scores.max(0)) < (1 - self.best) * (1 - LUCK_ROWS / (LUCK_ROWS + len(self.y)))
         for k, fold in enumerate(self.folds):
             better, choices = improved[k], scores[:, k].argmax(0)
             for choice in np.unique(choices[better]):

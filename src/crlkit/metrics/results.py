@@ -1,9 +1,11 @@
 """The result of scoring, as numbers, as JSON and as tables."""
 
 import io
+import math
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
+from html import escape
 from typing import TYPE_CHECKING, Any, Self
 
 if TYPE_CHECKING:
@@ -19,6 +21,8 @@ VARIANTS = {
     "linear": ("linear", "With a linear regressor alone."),
     "blocks": ("by blocks", "With each block of codes taken as one."),
 }
+
+WORD_COLUMNS = ("Score", "Factor", "Kind", "Code")
 
 
 @dataclass(eq=False)
@@ -59,6 +63,34 @@ class Scores(Mapping[str, float]):
         return dict(self.metrics.get("mcc", {}).get("matching", {}))
 
     @property
+    def at_chance(self) -> list[str]:
+        """The keys of the scores that cannot be told from chance, or lie below it."""
+        return [key for key, entry in self.metrics.items() if entry.get("at_chance")]
+
+    @property
+    def verdict(self) -> str:
+        """A sentence on the scores that are at chance, if there are any."""
+        titles = [self.metrics[key]["title"] for key in self.at_chance]
+        if len(titles) == len(self) > 1:
+            return "Every score is at chance: these rows show no sign that the codes hold the factors."
+        return f"No better than chance on these rows: {', '.join(titles)}." if titles else ""
+
+    def noise_limit(self, factor: str) -> float:
+        """The correlation that this factor's match would hardly reach by luck."""
+        if limits := self.metrics.get("mcc", {}).get("noise_limit"):
+            return float(limits.get(factor, 0))
+        # Without shuffles to go by: a bound on the largest of so many normal correlations, 99 times in 100.
+        rows = next(entry["rows"] for entry in self.factors if entry["name"] == factor)
+        return min(math.sqrt(2 * math.log(100 * len(self.codes)) / min(rows, self.groups or rows)), 0.95)
+
+    @property
+    def clear_matching(self) -> dict[str, str]:
+        """The part of `matching` that luck does not explain."""
+        values = self.metrics.get("mcc", {}).get("per_factor", {})
+        matches = self.matching.items()
+        return {name: code for name, code in matches if code and values[name] > self.noise_limit(name)}
+
+    @property
     def caption(self) -> str:
         groups = f" in {self.groups:,} groups" if 0 < self.groups < self.rows else ""
         sizes = f"rows: {self.rows:,}{groups}, factors: {len(self.factors)}, codes: {len(self.codes)}"
@@ -84,28 +116,49 @@ class Scores(Mapping[str, float]):
         if any(factor["rows"] < self.rows for factor in self.factors):
             columns["Rows"] = [f"{factor['rows']:,}" for factor in self.factors]
         if matching := self.matching:
-            columns["Code"] = [matching.get(name) or "none" for name in columns["Factor"]]
+            lucky = {name: f"({code})" for name, code in matching.items() if code}
+            codes = lucky | self.clear_matching
+            columns["Code"] = [codes.get(name, "none") for name in columns["Factor"]]
         for entry in entries:
             title = entry["title"][:3] + "." if abbreviate and len(entry["title"]) > 11 else entry["title"]
             columns[title] = [shown(entry["per_factor"].get(name)) for name in columns["Factor"]]
         return list(columns), [list(line) for line in zip(*columns.values(), strict=True)]
 
-    def table(self) -> "Table":
-        """The overall scores, with their context where it was computed."""
+    def by_score(self) -> tuple[list[str], list[list[str]]]:
+        """The heading and the lines of the overall scores, with their context where it was computed."""
         extra = ["interval", "chance", "ceiling"] * any("chance" in entry for entry in self.metrics.values())
         lines = [
             ["  " * line["variant"] + line["title"], *(shown(line.get(key)) for key in ["value", *extra])]
             for line in self.overall()
         ]
-        return _table(["Score", "Value", "95% interval", "Chance", "Ceiling"][: 2 + len(extra)], lines)
+        return ["Score", "Value", "95% interval", "Chance", "Ceiling"][: 2 + len(extra)], lines
+
+    def table(self) -> "Table":
+        return _table(*self.by_score())
+
+    @property
+    def match_legend(self) -> str:
+        lucky = sum(map(bool, self.matching.values())) > len(self.clear_matching)
+        return "A code in brackets follows its factor no more than noise would." if lucky else ""
+
+    def _notes(self) -> list[str]:
+        return [note for note in (self.verdict, self.match_legend, *self.warnings) if note]
 
     def __rich__(self) -> "Group":
         from rich.console import Group
         from rich.text import Text
 
-        warnings = [Text.assemble(("Note: ", "yellow"), warning) for warning in self.warnings]
+        notes = [Text.assemble(("Note: ", "yellow"), note) for note in self._notes()]
         parts: list[Any] = [Text(self.caption), "", self.table(), "", _table(*self.by_factor())]
-        return Group(*parts, *[""] * bool(warnings), *warnings) if self.metrics else Group(*warnings)
+        return Group(*parts, *[""] * bool(notes), *notes) if self.metrics else Group(*notes)
+
+    def _repr_html_(self) -> str:
+        """For notebooks, which style plain tables themselves."""
+        tables = [self.by_score(), self.by_factor(abbreviate=False)] if self.metrics else []
+        caption, *notes = (f"<p>{escape(text)}</p>" for text in (self.caption, *self._notes()))
+        # These classes keep Jupyter from reading the dollar signs in a name as a formula.
+        body = "".join([caption, *(_html_table(*table) for table in tables), *notes])
+        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
 
     def __repr__(self) -> str:
         from rich.console import Console
@@ -128,10 +181,22 @@ def _table(heading: list[str], lines: list[list[str]]) -> "Table":
 
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for title in heading:
-        words = title in ("Score", "Factor", "Kind", "Code")
+        words = title in WORD_COLUMNS
         table.add_column(
             Text(title), justify="left" if words else "right", overflow="fold", no_wrap=not words
         )
     for line in lines:
         table.add_row(*map(Text, line))
     return table
+
+
+def _html_table(heading: list[str], lines: list[list[str]]) -> str:
+    def row(tag: str, cells: list[str]) -> str:
+        sides = ("left" if title in WORD_COLUMNS else "right" for title in heading)
+        return "".join(
+            f'<{tag} style="text-align: {side}; white-space: pre-wrap">{escape(cell)}</{tag}>'
+            for side, cell in zip(sides, cells, strict=True)
+        )
+
+    body = "".join(f"<tr>{row('td', line)}</tr>" for line in lines)
+    return f"<table><thead><tr>{row('th', heading)}</tr></thead><tbody>{body}</tbody></table>"

@@ -8,10 +8,11 @@ import numpy as np
 
 from crlkit.core.errors import CrlkitError, unknown_name
 from crlkit.core.progress import say
+from crlkit.core.text import listed
 from crlkit.core.variables import Variable
 from crlkit.metrics.base import METRICS, Metric
 from crlkit.metrics.context import context as find_context
-from crlkit.metrics.diagnostics import constant_warnings, data_warnings, factor_warnings, listed
+from crlkit.metrics.diagnostics import constant_warnings, data_warnings, factor_warnings
 from crlkit.metrics.inputs import MIN_ROWS, Inputs, prepare
 from crlkit.metrics.problem import Problem, Unscorable, is_constant
 from crlkit.metrics.protocols import PROTOCOLS, as_published, published_metrics
@@ -42,8 +43,10 @@ def score(
     Args:
         factors: The truth (rows, factors), as an array, tensor, data frame or file. NaN is unknown.
         codes: The representation (rows, codes), or (rows, blocks, k).
-        metrics: Names from `available_metrics`, or `Metric` classes. By default, all that the protocol has.
-        protocol: `default`, or a published program's: `causalverse`, `causalverse-video`, `icm-vae`.
+        metrics: Names from `available_metrics`, or `Metric` classes. By default MCC, R², DCI and IRS,
+            or all that a published protocol has.
+        protocol: `default`, or a published program's: `causalverse`, `causalverse-video`, `icm-vae`,
+            `disentanglement-lib`.
         context: Add chance levels, ceilings, intervals, variants of MCC and warnings about the data.
         seed: Fixes every split and shuffle.
         groups: An instance or episode id for each row, or the column that holds them.
@@ -110,8 +113,11 @@ def score(
 
 
 def available_metrics() -> list[dict[str, str]]:
-    classes = sorted(METRICS.all().values(), key=lambda cls: (cls.position, cls.name))
-    return [{"name": cls.name, "summary": cls.summary} for cls in classes]
+    return [{"name": cls.name, "summary": cls.summary} for cls in _in_order()]
+
+
+def _in_order() -> list[type[Metric]]:
+    return sorted(METRICS.all().values(), key=lambda cls: (cls.position, cls.name))
 
 
 def _names(given: Any) -> list[str]:
@@ -120,10 +126,10 @@ def _names(given: Any) -> list[str]:
 
 def _choose(names: str | Iterable[str | type[Metric]] | None, published: dict[str, Metric]) -> list[Metric]:
     if names is None:
-        names = list(published) or [metric["name"] for metric in available_metrics()]
+        names = list(published) or [cls for cls in _in_order() if cls.by_default]
     wanted = [name.strip() for name in names.split(",")] if isinstance(names, str) else list(names)
     if not wanted:
-        raise CrlkitError("No metric was named. Name some, or leave the option out for all of them.")
+        raise CrlkitError("No metric was named. Name some, or leave the option out for the usual ones.")
     # A result's key, such as dci_completeness, stands for its metric.
     wanted = [n.lower().partition("_")[0] if isinstance(n, str) and n[:4] == "dci_" else n for n in wanted]
     return [published.get(cls.name) or cls() for cls in dict.fromkeys(map(METRICS.get, wanted))]

@@ -1,6 +1,6 @@
 """The sections of a page that show scores. They are plain HTML and SVG, which take milliseconds to draw."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,14 @@ from crlkit.report.page import notes, part, section, side_by_side, table
 
 MOST_LINES = 32
 """A matrix shows this many factors and codes, and the page this many scatter plots."""
+FEW_COLUMNS = 10
+"""So many fit a phone. More are sorted by their largest value."""
 MATRICES = {
     "mcc": "Absolute correlation",
     "r2": "Held-out R²",
     "dci_disentanglement": "Importance in the factor's boosted trees",
+    "mig": "Mutual information, as a share of the factor's entropy",
+    "r2_diag": "Held-out R² from one block",
 }
 
 
@@ -34,49 +38,73 @@ def score_table(scores: Scores) -> Markup:
         "Chance is the score when instances get one another's codes. The ceiling is the score of the factors "
         "themselves as codes; the pale bar runs from one to the other."
     )
-    return section(
-        "Scores", part("scores", scores.overall(), context, shown), legend * context, lead=scores.caption
-    )
+    verdict = notes([scores.verdict] if scores.verdict else [])
+    lines = part("scores", scores.overall(), context, shown)
+    return section("Scores", verdict, lines, legend * context, lead=scores.caption)
 
 
 def factor_table(scores: Scores) -> Markup:
-    return section("By factor", table(*scores.by_factor(abbreviate=False)))
+    return section("By factor", table(*scores.by_factor(abbreviate=False)), scores.match_legend)
 
 
 def matrices(scores: Scores) -> Markup:
-    """Factors against codes and against blocks, with the matching outlined."""
-    found = []
+    """Factors against codes and against blocks, with the matches outlined that luck does not explain."""
+    found, outlined = [], False
     for key, title in MATRICES.items():
         entry = scores.metrics.get(key, {})
         for caption, details in ((title, entry), (f"{title}, by blocks", entry.get("blocks", {}))):
             if "matrix" in details:
-                found.append(heat_map(details["matrix"], caption, details.get("matching")))
-    return section("Factors and codes", side_by_side(*found), lead="An outline marks a factor's match.")
+                matches = _clear_matches(scores, details, squared=key != "mcc")
+                leading = (matches if "matching" in details else scores.clear_matching).values()
+                found.append(heat_map(details["matrix"], caption, matches, list(leading)))
+                outlined |= bool(matches)
+    lead = "An outline marks a match that is above chance." if outlined else ""
+    if scores.matching and not outlined:
+        lead = "No factor has a match above chance."
+    return section("Factors and codes", side_by_side(*found), lead=lead)
+
+
+def _clear_matches(scores: Scores, details: Mapping[str, Any], squared: bool) -> dict[str, str]:
+    """The matches that lie above the correlation of noise, or above its square for an R²."""
+    columns = details["matrix"]["columns"]
+    # Noise correlates more with a block of several codes, by the root of their number.
+    block_size = 1 if set(columns) <= set(scores.codes) else len(scores.codes) / len(columns)
+    return {
+        factor: match
+        for factor, match in details.get("matching", {}).items()
+        if details["per_factor"][factor]
+        > min(scores.noise_limit(factor) * block_size**0.5, 0.95) ** (2 if squared else 1)
+    }
 
 
 def heat_map(
-    matrix: Mapping[str, Any], caption: str, matching: Mapping[str, str | None] | None = None
+    matrix: Mapping[str, Any], caption: str, matching: Mapping[str, str], leading: Sequence[str] = ()
 ) -> Markup:
-    """A matrix with `rows`, `columns` and `values` up to 1. A wide one keeps its strongest columns."""
-    rows, columns = matrix["rows"][:MOST_LINES], np.array(matrix["columns"])
+    """A matrix with `rows`, `columns` and `values` up to 1.
+
+    The `leading` columns come first, so that they are in view. A wide matrix keeps the strongest of the rest.
+    """
+    rows, columns = matrix["rows"][:MOST_LINES], matrix["columns"]
     values = np.array(matrix["values"])[:MOST_LINES]
-    matched = np.isin(columns, [(matching or {}).get(row) or "" for row in rows])
-    kept = np.sort(np.argsort(-values.max(0) - 2 * matched, kind="stable")[:MOST_LINES])
+    first = [columns.index(name) for name in dict.fromkeys(leading) if name in columns]
+    rest = np.argsort(-values.max(0), kind="stable") if len(columns) > FEW_COLUMNS else range(len(columns))
+    kept = list(dict.fromkeys([*first, *rest]))[:MOST_LINES]
     if len(kept) < len(columns) or len(rows) < len(matrix["rows"]):
         caption += f" ({len(rows)} of {len(matrix['rows'])} rows, {len(kept)} of {len(columns)} columns)"
-    return part("heat_map", caption, rows, columns[kept].tolist(), values[:, kept].tolist(), matching or {})
+    return part("heat_map", caption, rows, [columns[k] for k in kept], values[:, kept].tolist(), matching)
 
 
 def scatter_plots(scores: Scores) -> Markup:
     """Each factor against its code. Scores read back from a file have no rows to draw."""
-    sample, plots = scores.sample, []
+    sample, clear, plots = scores.sample, scores.clear_matching, []
     if sample is None:
         return Markup()
     for position, variable in enumerate(sample.variables[:MOST_LINES]):
         code, known = scores.matching.get(variable.name), ~np.isnan(sample.factors[:, position])
         if code is not None and known.any():
             values = sample.codes[known, sample.code_names.index(code)]
-            plots.append(_scatter(variable, sample.factors[known, position], code, values))
+            label = code if variable.name in clear else f"{code}, at chance"
+            plots.append(_scatter(variable, sample.factors[known, position], label, values))
     lead = f"{len(sample):,} rows. A line is an ideal code, a curve a warped one, a cloud a mixed one."
     return section("Each factor against its code", side_by_side(*plots), lead=lead)
 

@@ -1,18 +1,15 @@
-"""The published programs' protocols, flaws included, for comparison with their tables."""
+"""The scores of CausalVerse's programs for pictures and for video."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
-from crlkit.core.errors import CrlkitError
-from crlkit.core.variables import Variable
 from crlkit.metrics.base import Estimate, Metric, matrix, named
 from crlkit.metrics.correlation import correlations
-from crlkit.metrics.dci import Dci, in_threads, summarise
-from crlkit.metrics.irs import Irs
 from crlkit.metrics.mcc import Mcc
 from crlkit.metrics.problem import Problem, Unscorable, is_constant, standardise
+from crlkit.metrics.protocols.row_order import sorted_rows
 from crlkit.metrics.r2 import R2
 
 
@@ -63,7 +60,7 @@ class CausalVerseR2(R2):
             rows = np.repeat(np.arange(len(truth)), counts[half:].astype(int))
             return float(_r2(truth[rows], predicted[rows]).mean()) if len(rows) else 0.0
 
-        return {"r2": Estimate(float(scores.mean()), details, reweigh, _sorted_rows(problem))}
+        return {"r2": Estimate(float(scores.mean()), details, reweigh, sorted_rows(problem))}
 
 
 @dataclass
@@ -110,58 +107,6 @@ class VideoR2(Metric):
         return {"r2": Estimate(float(value), details, warnings=[note])}
 
 
-class IcmVaeDci(Dci):
-    """D and C from scikit-learn's boosting on all rows. The original's informativeness is always 0."""
-
-    max_rows = None
-    context_rows = 400
-    halves = 4
-
-    def measure(self, problem: Problem) -> dict[str, Estimate]:
-        from sklearn.ensemble import GradientBoostingRegressor
-
-        factors = standardise(problem.factors)
-
-        def gains(column: int) -> np.ndarray:
-            model = GradientBoostingRegressor(random_state=problem.seed % 2**32)
-            return model.fit(problem.standard_codes, factors[:, column]).feature_importances_
-
-        held_out = super().measure(replace(problem, blocks={}))["dci_informativeness"]
-        importance = np.stack(in_threads(gains, range(factors.shape[1])))
-        return summarise(problem, importance) | {"dci_informativeness": held_out}
-
-
-class UnbinnedIrs(Irs):
-    max_rows = None
-
-    def levels(self, variable: Variable, values: np.ndarray) -> np.ndarray:
-        return values
-
-
-PROTOCOLS = ("default", "causalverse", "causalverse-video", "icm-vae")
-
-
-def published_metrics(protocol: str, top: int) -> dict[str, Metric]:
-    """The metrics that a protocol defines in its own way."""
-    if top < 1:
-        raise CrlkitError(f"--top counts factors, so it cannot be {top}. Give 1 or more.")
-    metrics: dict[str, dict[str, Metric]] = {
-        "causalverse": {"mcc": CausalVerseMcc(), "r2": CausalVerseR2()},
-        "causalverse-video": {"mcc": VideoMcc(top), "r2": VideoR2()},
-        "icm-vae": {"dci": IcmVaeDci(), "irs": UnbinnedIrs()},
-    }
-    return metrics.get(protocol, {})
-
-
-def as_published(problem: Problem) -> Problem:
-    """The programs know only complete rows of numbers, whatever a factor's kind."""
-    complete = ~np.isnan(problem.factors).any(1)
-    if complete.sum() < 5:
-        raise CrlkitError("Published protocols need rows with every factor known. Use the default protocol.")
-    variables = tuple(Variable(name) for name in problem.names)
-    return replace(problem if complete.all() else problem.take(complete), variables=variables)
-
-
 def _standardised_on(values: np.ndarray, rows: int) -> np.ndarray:
     values = standardise(values)
     return (values - values[:rows].mean(0)) / np.where(is_constant(values[:rows]), 1, values[:rows].std(0))
@@ -171,19 +116,3 @@ def _r2(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     """scikit-learn's R² of each column. The originals make a constant column score 0."""
     variance = np.where(is_constant(truth), np.nan, truth.var(0))
     return np.nan_to_num(1 - ((truth - predicted) ** 2).mean(0) / variance)
-
-
-def _sorted_rows(problem: Problem) -> list[str]:
-    factors = standardise(problem.factors)
-    # Neighbours in a shuffled file are unrelated.
-    likeness = (factors[1:] * factors[:-1]).mean(0)
-    names = [
-        name
-        for name, value in named(problem.names, likeness).items()
-        if value > 0.1 + 4 / len(factors) ** 0.5
-    ]
-    warning = (
-        f"The rows are sorted or grouped by {', '.join(names)}, but this protocol fits on the first half and "
-        "scores on the second. Shuffle the rows, or use the default protocol."
-    )
-    return [warning] if names else []
