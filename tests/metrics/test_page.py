@@ -47,3 +47,9 @@ def test_a_wide_matrix_keeps_the_matched_codes(pair, random):
         score(pair[0], np.c_[random.normal(size=(200, 60)), pair[1]], metrics="mcc", context=False)
     )
     assert "32 of 64 columns" in html and html.count('match"') == 3
+
+
+def test_scores_show_themselves_in_a_notebook(pair):
+    scores = score(*pair, variables=["<b>a", "b", "c"], metrics="mcc")
+    html = scores._repr_html_()
+    assert "<b>" not in html and "&lt;b&gt;a" in html and f"{scores['mcc']:.3f}" in html and "Chance" in html

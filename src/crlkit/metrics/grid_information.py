@@ -59,7 +59,7 @@ def characteristic_matrix(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     x, y = (np.unique(values, return_inverse=True)[1] for values in (x, y))
     found = np.zeros((2, len(sides), len(sides)))
     for way, (across, down) in enumerate(((x, y), (y, x))):
-        for rows in sides:
+        for rows in sides.tolist():
             columns = int(cells / rows)
             found[way, rows - 2, : columns - 1] = _best_columns(across, _equally_full(down, rows), columns)
     return np.maximum(found[0], found[1].T)[np.outer(sides, sides) <= cells]

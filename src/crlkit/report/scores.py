@@ -91,7 +91,8 @@ def heat_map(
     kept = list(dict.fromkeys([*first, *rest]))[:MOST_LINES]
     if len(kept) < len(columns) or len(rows) < len(matrix["rows"]):
         caption += f" ({len(rows)} of {len(matrix['rows'])} rows, {len(kept)} of {len(columns)} columns)"
-    return part("heat_map", caption, rows, [columns[k] for k in kept], values[:, kept].tolist(), matching)
+    names, on_phone = [columns[column] for column in kept], max(FEW_COLUMNS, len(first))
+    return part("heat_map", caption, rows, names, values[:, kept].tolist(), matching, on_phone)
 
 
 def scatter_plots(scores: Scores) -> Markup:
