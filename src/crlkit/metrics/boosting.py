@@ -14,7 +14,7 @@ BATCH_CELLS = 40_000
 """Trees × codes × bins that grow together. Their histograms then stay in the processor's cache."""
 
 
-class Fit(NamedTuple):
+class BoostedFit(NamedTuple):
     gains: np.ndarray
     """(targets, codes): the squared error that the splits on each code removed."""
     predicted: np.ndarray
@@ -44,15 +44,15 @@ class Booster:
         self.root_counts = self._running_sums(np.ones((1, self.rows), np.float32))
         self.batch = int(np.clip(BATCH_CELLS // (self.width * self.bins), 2, 8))
 
-    def regress(self, targets: np.ndarray) -> Fit:
+    def regress(self, targets: np.ndarray) -> BoostedFit:
         """One least-squares model for each row of `targets` (targets, training rows)."""
         predicted = np.repeat(targets.mean(1, keepdims=True), self.binned.shape[1], 1)
         gains = np.zeros((len(targets), self.width))
         for _ in range(ROUNDS):
             predicted += self._step(targets - predicted[:, : self.rows], None, 0, gains)
-        return Fit(gains, predicted[:, self.rows :])
+        return BoostedFit(gains, predicted[:, self.rows :])
 
-    def classify(self, members: np.ndarray, rounds: int = ROUNDS, penalty: float = 0) -> Fit:
+    def classify(self, members: np.ndarray, rounds: int = ROUNDS, penalty: float = 0) -> BoostedFit:
         """A softmax model of one-hot `members` (classes, training rows). It predicts logits.
 
         The `penalty` shortens the steps of leaves with few rows.
@@ -68,7 +68,7 @@ class Booster:
             chances = (chances / chances.sum(0))[grown]
             step = self._step(members[grown] - chances, chances * (1 - chances), penalty, gains[grown])
             logits[grown] += damping * step
-        return Fit(gains, logits[:, self.rows :])
+        return BoostedFit(gains, logits[:, self.rows :])
 
     def _step(
         self, residuals: np.ndarray, curvatures: np.ndarray | None, penalty: float, gains: np.ndarray
