@@ -1,6 +1,6 @@
 """What a dataset's training labels can say about its graph, as arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Self
 
@@ -30,6 +30,8 @@ class Evidence:
     """(variables,): whether its interventions are recorded."""
     forbidden: Mask
     """(parents, children): the edges that pairs rule out."""
+    groups: NDArray[np.intp]
+    """(rows,): numbered from 0. Rows of one group, such as a subject's, are not independent."""
 
     @classmethod
     def of(cls, data: Dataset, seed: int = 0) -> Self:
@@ -62,15 +64,15 @@ class Evidence:
             table.reindex(columns=targets).to_numpy(float) == 1,
             recorded,
             forbidden,
+            pd.factorize(table["group" if "group" in table else "instance"])[0],
         )
 
     def largest_environment(self, most_rows: int) -> Self:
         """Within one environment, the graph's independences hold whatever was done there."""
         rows = max(self.environments, key=lambda part: part.stop - part.start)
         values, targets = self.values[rows][:most_rows], self.targets[rows][:most_rows]
-        return type(self)(
-            self.variables, values, [slice(0, len(values))], targets, self.recorded, self.forbidden
-        )
+        groups = self.groups[rows][:most_rows]
+        return replace(self, values=values, environments=[slice(0, len(values))], targets=targets, groups=groups)
 
 
 def _ruled_out(before: Array, after: Array) -> Mask:
