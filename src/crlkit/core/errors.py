@@ -10,10 +10,15 @@ class CrlkitError(Exception):
     """A mistake in the input. The message names the cause and the remedy."""
 
 
+class UnsupportedData(CrlkitError):
+    """The data lacks what a method needs, so trying again cannot help."""
+
+
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> CrlkitError:
     """The error for a name that is not among the known ones, with the likeliest correction."""
     choices = list(known)
-    close = difflib.get_close_matches(str(name), choices, n=1)
+    close = difflib.get_close_matches(str(name), choices)
+    close.sort(key=lambda choice: (-difflib.SequenceMatcher(None, choice, str(name)).ratio(), choice))
     guess = f" Did you mean {close[0]!r}?" if close else ""
     shown = ", ".join(choices[:60]) + (", ..." if len(choices) > 60 else "")
     return CrlkitError(f"Unknown {kind} {name!r}.{guess} Choose from: {shown or 'none'}.")

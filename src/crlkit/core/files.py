@@ -77,6 +77,13 @@ def claiming(
             _claims.pop(path, None)
 
 
+def adopt(command: str, description: Path, outputs: Iterable[Path]) -> None:
+    """Take over a folder of crlkit's that this cache has never seen, such as one from another machine."""
+    if not _has_receipt(_receipt(command, description.name, description)):
+        for path in filter(Path.is_file, outputs):
+            _keep_receipt(_receipt(command, path.name, path))
+
+
 def _receipt(command: str, name: str, content: Path) -> str:
     """It leaves out the folder, so that a project can be moved."""
     with content.open("rb") as file:
