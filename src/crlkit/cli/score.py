@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 
 from crlkit.cli.shared import JsonFlag, output, print_json, users_code
 from crlkit.core.errors import CrlkitError
+from crlkit.core.files import claiming
 from crlkit.core.settings import Names
 from crlkit.metrics.scoring import score
 
@@ -34,8 +35,10 @@ def command(
     Args:
         factors: The truth, a row per sample: .npy, .npz:KEY, .csv, .tsv, .xlsx, .parquet, .safetensors, .pt.
         codes: The representation, in any of the same forms.
-        metrics: Some of mcc,r2,dci,irs. By default, all that the protocol has.
-        protocol: default, or a published program's: causalverse, causalverse-video, icm-vae.
+        metrics: Names from `crlkit list metrics`, such as mcc,mig,sap. By default mcc,r2,dci,irs, or all
+            that the protocol has.
+        protocol: default, or a published program's: causalverse, causalverse-video, icm-vae,
+            disentanglement-lib.
         context: Add chance levels, ceilings, intervals and warnings about the data.
         seed: Fixes every split and shuffle.
         groups: The column (or a file of ids) whose rows stay on one side of a split.
@@ -47,32 +50,33 @@ def command(
     """
     if report and report.suffix.lower() not in (".html", ".htm"):
         raise CrlkitError(f"--report writes a web page, but got {report}. End the name with .html.")
-    with users_code():
-        scores = score(
-            factors,
-            codes,
-            metrics=_names(metrics) or None,
-            protocol=protocol,
-            context=context,
-            seed=seed,
-            groups=groups,
-            variables=_names(variables) or None,
-            categorical=_names(categorical),
-            circular=_names(circular),
-            top=top,
-        )
-    if json:
-        print_json(scores.to_dict())
-    else:
-        output.print(scores)
-    if report:
-        from crlkit.core.progress import say
-        from crlkit.report.page import write_page
-        from crlkit.report.scores import score_sections
+    with claiming("score", [report], inputs=[factors, codes]):
+        with users_code():
+            scores = score(
+                factors,
+                codes,
+                metrics=_names(metrics) or None,
+                protocol=protocol,
+                context=context,
+                seed=seed,
+                groups=groups,
+                variables=_names(variables) or None,
+                categorical=_names(categorical),
+                circular=_names(circular),
+                top=top,
+            )
+        if json:
+            print_json(scores.to_dict())
+        else:
+            output.print(scores)
+        if report:
+            from crlkit.core.progress import say
+            from crlkit.report.page import write_page
+            from crlkit.report.scores import score_sections
 
-        subtitle = f"{Path(codes).name} against {Path(factors).name}"
-        write_page(report, "Scores", score_sections(scores), subtitle=subtitle)
-        say(f"Wrote {report}")
+            subtitle = f"{Path(codes).name} against {Path(factors).name}"
+            write_page(report, "Scores", score_sections(scores), subtitle=subtitle)
+            say(f"Wrote {report}")
 
 
 def _names(flags: tuple[str, ...]) -> list[str]:

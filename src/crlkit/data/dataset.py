@@ -42,6 +42,8 @@ class Description:
     seed: int = 0
     notes: tuple[str, ...] = ()
     """What the user should know about how the data was read."""
+    split_note: str = ""
+    """How the split was made. It is empty for simulated data."""
     checksum: str = ""
     """Of the stored observations. The store fills it in."""
     conversion: "Conversion | None" = None
@@ -59,7 +61,7 @@ class Dataset:
       integers from 0.
     - `factor/NAME` for each variable, NaN where unknown.
     - `target/NAME`, true where the variable was intervened on, if that is recorded.
-    - `label/NAME` for columns that are not variables, and `group` under `--groups`.
+    - `label/NAME` for columns that are not variables, and `group` for rows that must share a split.
     - `given_split`, `given_instance`, `given_view` and `given_time`, where the source has its own.
     - `noise/NAME`, and `value/NAME`, `shift/NAME` and `noise_scale/NAME` for interventions, if simulated.
 

@@ -13,28 +13,23 @@ from crlkit.data.labelling import check_variable_count, placeholder_names
 from crlkit.data.options import DataOptions
 from crlkit.data.readers.base import Listing, factor_columns
 from crlkit.data.sequences import in_blocks
-from crlkit.data.splits import SPLIT_NAMES
 from crlkit.scenes.base import SCENES
 from crlkit.tables.cells import place
-from crlkit.tables.columns import (
-    REMARKS,
+from crlkit.tables.columns import check_spellings, label, to_numbers, to_variables
+from crlkit.tables.roles import (
+    MOST_LEVELS,
+    ROLES,
     SIMULATED,
-    check_spellings,
-    is_text,
-    label,
-    to_numbers,
-    to_variables,
+    SPLIT_NAMES,
+    is_bookkeeping,
+    is_discrete,
+    named,
+    split_column,
+    subject_columns,
+    subject_ids,
 )
 
 LABEL_OPTIONS = frozenset({"labels", "variables", "categorical", "circular", "groups", "like"})
-ROLES = {
-    "split": ("split",),
-    "instance": ("instance", "episode", "id"),
-    "view": ("view", "camera"),
-    "environment": ("environment", "env"),
-    "pair": ("pair",),
-    "time": ("frame", "time"),
-}
 MEANINGS = {
     "split": "gives the split",
     "instance": "ties rows into instances",
@@ -43,45 +38,65 @@ MEANINGS = {
     "pair": "marks before and after",
     "time": "orders the frames",
 }
-BOOKKEEPING = ("unnamed: 0", "index", "id", *REMARKS)
 # These come first, because methods take the first environment and the first of a pair as undisturbed.
 BASELINES = ("obs", "observational", "control", "baseline", "none", "before")
-MAX_LEVELS = 1000
 
 
-def listing_of(labels: pd.DataFrame, options: DataOptions, known: pd.DataFrame | None = None) -> Listing:
-    """The listing of a table's rows, in order. `known` holds columns that the reader has already settled."""
+def listing_of(
+    labels: pd.DataFrame, options: DataOptions, known: pd.DataFrame | None = None, stated: Iterable[str] = ()
+) -> Listing:
+    """The listing of a table's rows, in order. `known` holds columns that the reader has already settled.
+
+    The kinds of `stated` columns are not inferred from their numbers.
+    """
     table = pd.DataFrame(index=range(len(labels))) if known is None else known.reset_index(drop=True)
-    named = _named_variables(labels, options)
-    free = [column for column in labels if column not in (named or ()) and column not in options.categorical]
+    chosen = _named_variables(labels, options)
+    free = [column for column in labels if column not in (chosen or ()) and column not in options.categorical]
     roles = _fill_roles(table, labels, free)
     notes = [f"The column {column!r} {MEANINGS[role]}." for column, role in roles.items()]
     if "time" in table and ("instance" not in table or table["instance"].nunique() == 1):
         table = in_blocks(table.drop(columns="given_instance", errors="ignore"), options)
         notes.append("One recording was cut into clips. Unless it has a split, its end is the test split.")
 
+    subjects = subject_columns(labels[[column for column in free if column not in roles]])
+    if (
+        subjects
+        and not options.groups
+        and "group" not in table
+        and not labels[subjects[0]].dropna().is_unique
+    ):
+        ids = subject_ids(labels[subjects[0]]).to_numpy()
+        table["group"] = [text or f"row {row}" for row, text in enumerate(np.where(pd.isna(ids), "", ids))]
+        roles[subjects[0]] = "group"
+        notes.append(f"The column {subjects[0]!r} names {table['group'].nunique():,} groups of rows.")
+
     candidates = [c for c in labels if c not in roles and c != options.groups and not c.startswith(SIMULATED)]
-    if named is None:
-        unused = [c for c in candidates if c not in options.categorical and _is_bookkeeping(labels[c])]
-        unused += [c for c in candidates if "time" in table and c.lower() in ("time", "timestamp")]
-        named = [column for column in candidates if column not in unused]
+    if chosen is None:
+        unused = [
+            column
+            for column in candidates
+            if column in free
+            and (column in subjects or labels[column].isna().all() or is_bookkeeping(labels, column))
+        ]
+        unused += [c for c in candidates if "time" in table and c.lower() == "time"]
+        chosen = [column for column in candidates if column not in unused]
         if unused:
             notes.append(f"Not used as variables: {', '.join(unused)}. To use one, name it in --variables.")
-    check_variable_count(len(named))
-    declared = [name for name in options.categorical if name in named]
-    variables, values = to_variables(labels[named], declared)
+    check_variable_count(len(chosen))
+    declared = [name for name in options.categorical if name in chosen]
+    variables, values = to_variables(labels[chosen], declared, notes=notes, stated=stated)
     if not labels.attrs.get("header", True):
         names = placeholder_names(len(variables))
         variables = tuple(
             replace(variable, name=name) for variable, name in zip(variables, names, strict=True)
         )
     columns = factor_columns((variable.name for variable in variables), values)
-    for column in (f"target/{name}" for name in named if f"target/{name}" in labels):
+    for column in (f"target/{name}" for name in chosen if f"target/{name}" in labels):
         columns[column] = labels[column].map(label).str.lower().isin(["1", "true"]).to_numpy()
-    if options.groups:
+    if options.groups and options.groups != "file":
         if options.groups not in labels and options.groups not in table:
             raise unknown_name("column for --groups", options.groups, labels.columns)
-        if options.groups in labels and options.groups not in named:
+        if options.groups in labels and options.groups not in chosen:
             check_spellings(labels, options.groups, groups := labels[options.groups].map(label, "ignore"))
             columns[f"label/{options.groups}"] = groups.to_numpy()
     table = pd.concat([table, pd.DataFrame(columns, table.index)], axis=1)
@@ -97,7 +112,7 @@ def exported_listing(
     originals = {variable.name: variable for variable in exported.variables}
     # Categories are written as their positions, which must not be numbered anew.
     declared = tuple(n for n in options.categorical if n not in originals or not originals[n].categories)
-    listing = listing_of(labels, options.model_copy(update={"categorical": declared}), known)
+    listing = listing_of(labels, options.model_copy(update={"categorical": declared}), known, originals)
 
     def restored(variable: Variable) -> Variable:
         original, values = originals.get(variable.name), listing.table[f"factor/{variable.name}"].dropna()
@@ -127,8 +142,9 @@ def _named_variables(labels: pd.DataFrame, options: DataOptions) -> list[str] | 
     unnamed = not labels.attrs.get("header", True) or "factor_0" in labels
     if unnamed and not any(name in labels for name in options.variables or ()):
         return None  # --variables and --like give names here, which comes later.
-    for name in (name for name in options.variables or () if name not in labels):
-        raise unknown_name(f"column of {labels.attrs.get('source', 'the labels')}", name, labels.columns)
+    if unknown := [name for name in options.variables or () if name not in labels]:
+        source = labels.attrs.get("source", "the labels")
+        raise unknown_name(f"column of {source}", unknown[0], labels.columns)
     if options.variables:
         return list(dict.fromkeys(options.variables))
     names = SCENES.get(options.like)().scm().graph.names if options.like else ()
@@ -137,20 +153,19 @@ def _named_variables(labels: pd.DataFrame, options: DataOptions) -> list[str] | 
 
 def _fill_roles(table: pd.DataFrame, labels: pd.DataFrame, free: list[str]) -> dict[str, str]:
     """Add index columns to `table`. A name is not enough: a `time` may well be a causal variable."""
-    by_name = {column.strip().lower(): column for column in free if labels[column].notna().any()}
+    free = [column for column in free if labels[column].notna().any()]
     roles = {}
-    for role, names in ROLES.items():
-        column = next((by_name[name] for name in names if name in by_name), None)
+    for role in MEANINGS:
+        column = split_column(labels[free]) if role == "split" else named(free, *ROLES[role])
         if column is None or (role in table and role != "split"):
             continue
         cells = labels[column]
         levels = cells.nunique()
-        discrete = cells.dtype.kind != "f" or bool((cells.dropna() % 1 == 0).all())
         repeats = "instance" in table and table["instance"].duplicated().any()
         is_index = {"instance": True, "pair": levels == 2 and repeats, "time": False}
         if role == "split":
             table[role] = _splits(labels, column)
-        elif is_index.get(role, discrete and levels <= MAX_LEVELS):
+        elif is_index.get(role, is_discrete(cells) and levels <= MOST_LEVELS):
             table[role] = numbered(labels, column)
         elif role == "pair" and not repeats and (cells.value_counts() == 2).all():
             table["instance"] = numbered(labels, column)
@@ -212,14 +227,3 @@ def numbered(labels: pd.DataFrame, column: str) -> np.ndarray:
     check_spellings(labels, column, cells := cells.map(label))
     order = sorted(cells.unique(), key=lambda text: (text.lower() not in BASELINES, text))
     return pd.Index(order).get_indexer(cells)
-
-
-def _is_bookkeeping(cells: pd.Series) -> bool:
-    """Row numbers, dates, remarks and names: nothing that a model could be asked to recover."""
-    known = cells.dropna()
-    if known.empty or cells.dtype.kind == "M" or str(cells.name).lower() in BOOKKEEPING:
-        return True
-    if cells.dtype.kind != "O" or not is_text(cells):
-        return False
-    is_date = known.astype(str).str.match(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}\b").all()
-    return bool(is_date or (len(cells) > 10 and known.nunique() > min(MAX_LEVELS, 0.9 * len(known))))

@@ -13,7 +13,9 @@ from crlkit.data.dataset import INDEX_COLUMNS, Dataset
 from crlkit.data.options import DataOptions
 from crlkit.data.splits import regrouped
 from crlkit.scenes.base import SCENES
+from crlkit.tables.cells import is_number
 from crlkit.tables.columns import label
+from crlkit.tables.graphs import read_graph
 from crlkit.tables.kinds import declared_kinds, with_period
 
 MAX_VARIABLES = 1000
@@ -58,7 +60,7 @@ def labelled(data: Dataset, options: DataOptions) -> Dataset:
     categorical, periods = declared_kinds(data.names, options.categorical, options.circular)
     for name in sorted(categorical):
         data = as_categorical(data, name)
-    for variable in (variable for variable in data.variables if len(variable.categories) > MAX_CATEGORIES):
+    if variable := next((v for v in data.variables if len(v.categories) > MAX_CATEGORIES), None):
         raise CrlkitError(
             f"{variable.name} has {len(variable.categories):,} categories, over the limit of "
             f"{MAX_CATEGORIES:,}. Leave it out of --categorical or --variables."
@@ -66,7 +68,7 @@ def labelled(data: Dataset, options: DataOptions) -> Dataset:
     for name, period in periods.items():
         data = _as_circular(data, name, period)
     if options.graph is not None:
-        data = _described(data, graph=Graph.parse(options.graph, data.names))
+        data = _described(data, graph=read_graph(options.graph, data.names))
     return data
 
 
@@ -82,7 +84,18 @@ def as_categorical(data: Dataset, name: str) -> Dataset:
     return _retyped(data, replace(variable, kind="categorical", categories=categories))
 
 
+def _as_number(data: Dataset, name: str, flag: str) -> Dataset:
+    """Undo the guess that two numbers are categories."""
+    variable = _variable(data, name, flag)
+    if len(variable.categories) != 2 or not all(map(is_number, variable.categories)):
+        return data
+    values = data.table[f"factor/{name}"].map(dict(enumerate(map(float, variable.categories))))
+    data = replace(data, table=data.table.assign(**{f"factor/{name}": values}))
+    return _retyped(data, replace(variable, kind="continuous", categories=()))
+
+
 def _as_circular(data: Dataset, name: str, period: float | None) -> Dataset:
+    data = _as_number(data, name, "--circular")
     variable = _variable(data, name, "--circular")
     if variable.kind == "categorical":
         raise CrlkitError(f"{name} is categorical, so it cannot be circular. Drop it from --circular.")
@@ -95,7 +108,7 @@ def _like(data: Dataset, reference: str, chosen: Sequence[str] | None) -> Datase
     scm = SCENES.get(reference)().scm()
     if _is_unnamed(data):
         data = _renamed(data, scm.graph.names, f"--like {reference}")
-    for name in (name for name in chosen or scm.graph.names if name not in data.names):
+    if name := next((name for name in chosen or scm.graph.names if name not in data.names), None):
         raise CrlkitError(
             f"--like {reference} needs a variable {name!r}, but the data has {', '.join(data.names)}. "
             "Rename its columns, or give --graph instead."
@@ -104,7 +117,9 @@ def _like(data: Dataset, reference: str, chosen: Sequence[str] | None) -> Datase
     for variable in shared:
         if variable.kind == "categorical":
             data = as_categorical(data, variable.name)
-        elif _variable(data, variable.name, "--like").kind == "continuous":
+            continue
+        data = _as_number(data, variable.name, "--like")
+        if _variable(data, variable.name, "--like").kind == "continuous":
             data = _retyped(data, replace(variable, per_frame=variable.per_frame and "time" in data.table))
     names = [variable.name for variable in shared]
     extra = [name for name in chosen or () if name not in names]
@@ -148,7 +163,7 @@ def _chosen(data: Dataset, names: Sequence[str]) -> Dataset:
 
 
 def _check_distinct(names: Sequence[str]) -> None:
-    for name in (name for position, name in enumerate(names) if name in names[:position]):
+    if name := next((name for position, name in enumerate(names) if name in names[:position]), None):
         raise CrlkitError(f"--variables names {name!r} twice. Give each name once.")
 
 

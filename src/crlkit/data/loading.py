@@ -14,6 +14,7 @@ from crlkit.data.converting import at_size, converted
 from crlkit.data.dataset import INTERVENED, SPLITS, Dataset
 from crlkit.data.importing import PICTURE_OPTIONS, ROW_OPTIONS, find_reader, imported
 from crlkit.data.labelling import labelled
+from crlkit.data.leaks import without_leaks
 from crlkit.data.media.images import Conversion
 from crlkit.data.options import DataOptions
 from crlkit.data.readers.base import HUB, table_key
@@ -63,11 +64,11 @@ def load_data(
         data = _from_memory(source, chosen, conversion)
         given = {key: value for key, value in given.items() if key not in ROW_OPTIONS}
     data = converted(data, conversion) if conversion else data
-    data = labelled(data, chosen)
+    data = without_leaks(labelled(data, chosen), chosen)
     if chosen.graph is not None:
         given["graph"] = str(data.graph)  # Its edges, since a file may move.
     data = replace(data, description=replace(data.description, options=data.description.options | given))
-    for line in (*summary(data), *data.description.notes):
+    for line in filter(None, (*summary(data), data.description.split_note, *data.description.notes)):
         say(line)
     return _fingerprinted(data)
 

@@ -6,7 +6,7 @@ import pandas as pd
 from crlkit.core.errors import CrlkitError
 from crlkit.data.options import DataOptions
 from crlkit.data.splits import TEST_SHARE, VALIDATION_SHARE
-from crlkit.tables.columns import SIMULATED
+from crlkit.tables.roles import SIMULATED
 
 BLOCK_FRAMES = 100
 

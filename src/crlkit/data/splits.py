@@ -9,18 +9,15 @@ from numpy.typing import NDArray
 
 from crlkit.core.errors import CrlkitError
 from crlkit.tables.columns import label
+from crlkit.tables.roles import SPLIT_NAMES
 
 TEST_SHARE = 0.2
 VALIDATION_SHARE = 0.1
-SPELLINGS = {
-    "train": ("train", "training", "trainset"),
-    "validation": ("validation", "val", "valid", "dev"),
-    "test": ("test", "testing", "testset"),
-}
-SPLIT_NAMES = {spelling: name for name, spellings in SPELLINGS.items() for spelling in spellings}
+TEST_GROUPS = 5
+"""Held-out scores need this many groups to fill their folds."""
 
 
-def with_splits(table: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
+def with_splits(table: pd.DataFrame, seed: int = 0, test_groups: int = TEST_GROUPS) -> pd.DataFrame:
     """Add what the `split` column lacks: test is drawn from all instances, validation from train.
 
     Rows that share a value in the `group` column stay together too.
@@ -29,24 +26,32 @@ def with_splits(table: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
     split = (
         table["split"].to_numpy(object, copy=True) if "split" in table else np.full(len(table), "train", "O")
     )
-    units = _inseparable(table)
+    units = table["instance"].to_numpy()
+    if "group" in table:
+        units = connected(units, table["group"].to_numpy())
     for name, share in (("test", TEST_SHARE), ("validation", VALIDATION_SHARE)):
-        available = np.unique(units[split == "train"])
+        available, sizes = np.unique(units[split == "train"], return_counts=True)
         if name not in split and len(available) > 1:
-            chosen = rng.choice(available, max(1, round(share * len(available))), replace=False)
+            least = min(test_groups, len(available) // 3) if name == "test" and "group" in table else 1
+            count = max(1, least, round(share * len(available)))
+            # One huge group, such as all blank pictures, must not be most of a held-out split.
+            usual = available[sizes <= max(share * sizes.sum(), 5 * np.median(sizes))]
+            chosen = rng.choice(usual if "group" in table else available, count, replace=False)
             split[np.isin(units, chosen) & (split == "train")] = name
     return table.assign(split=split)
 
 
-def _inseparable(table: pd.DataFrame) -> NDArray[Any]:
-    """A number for each set of rows that instances and groups chain together."""
-    if "group" not in table:
-        return table["instance"].to_numpy()
+def connected(*keys: NDArray[Any]) -> NDArray[np.int64]:
+    """A number for each set of rows that are chained together by equal values of any key."""
     from scipy.sparse import coo_array, csgraph
 
-    instance, group = pd.factorize(table["instance"])[0], pd.factorize(table["group"])[0] + len(table)
-    links = coo_array((np.ones(len(table)), (instance, group)), shape=(2 * len(table),) * 2)
-    return csgraph.connected_components(links, directed=False)[1][instance]
+    first, *others = (pd.factorize(key)[0] for key in keys)
+    if not others:
+        return first
+    rows = len(first)
+    ends = np.concatenate([other + rows * position for position, other in enumerate(others, 1)])
+    links = coo_array((np.ones(len(ends)), (np.tile(first, len(others)), ends)), (rows * len(keys),) * 2)
+    return csgraph.connected_components(links, directed=False)[1][first]
 
 
 def regrouped(table: pd.DataFrame, groups: pd.Series, name: str) -> pd.DataFrame:
@@ -58,12 +63,13 @@ def regrouped(table: pd.DataFrame, groups: pd.Series, name: str) -> pd.DataFrame
     if "given_split" in table:
         table["split"] = table["given_split"]
         sides = table.groupby("group")["split"].unique()
-        for group, splits in sides[sides.map(len) > 1].items():
+        if len(divided := sides[sides.map(len) > 1]):
+            group, splits = divided.index[0], divided.iloc[0]
             raise CrlkitError(
                 f"--groups {name}: the data's own split puts {group!r} in both {splits[0]} and {splits[1]}. "
                 "Correct that split, or remove it so that one is drawn."
             )
-    table = with_splits(table)
+    table = with_splits(table, test_groups=1)
     if not (table["split"] == "test").any():
         raise CrlkitError(f"--groups {name} ties all rows together, so none is left to test on. Use another.")
     return table
@@ -91,9 +97,10 @@ def splits_of_folders(files: Iterable[str]) -> list[str] | None:
         folder: next((SPLIT_NAMES[part] for part in folder.lower().split("/") if part in SPLIT_NAMES), "")
         for folder in dict.fromkeys(folders)
     }
-    if not any(splits.values()):
+    if set(splits.values()) <= {"", "intervened"}:
         return None
-    for folder in (folder for folder, split in splits.items() if not split):
+    if not all(splits.values()):
+        folder = min(splits, key=splits.__getitem__)
         raise CrlkitError(
             f"Some files are in train or test folders, but those in {folder or 'the top folder'} are in "
             "neither. Move them, or give the labels a `split` column."

@@ -55,7 +55,7 @@ def inspect(data: Any, *, sheet: str | os.PathLike[str] | None = None, **options
             for name, taken in signals.items()
         ],
         "caveat": CAVEAT,
-        "notes": list(data.description.notes),
+        "notes": list(filter(None, (data.description.split_note, *data.description.notes))),
         "warnings": warnings,
         "contact_sheet": _write_sheet(data, sheet),
     }

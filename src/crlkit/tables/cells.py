@@ -1,4 +1,4 @@
-"""Numbers as people write them: decimal commas, grouped digits and marks for unknown values."""
+"""Cells as people write them: decimal commas, grouped digits, dates and marks for unknown values."""
 
 import re
 from collections.abc import Iterable
@@ -8,7 +8,8 @@ import pandas as pd
 from crlkit.core.errors import CrlkitError
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"})
-"""What stands for an unknown value among numbers. Among text these are values like any other."""
+"""What stands for an unknown value among numbers. Among text, see `is_unknown`."""
+SPREADSHEET_ERROR = re.compile(r"#(DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!)")
 
 
 def _number(point: str, grouping: str) -> re.Pattern[str]:
@@ -19,8 +20,30 @@ def _number(point: str, grouping: str) -> re.Pattern[str]:
 
 NUMBER = {".": _number(".", ","), ",": _number(",", ".")}
 """The pattern of a number, for each decimal mark."""
-DECORATED_NUMBER = re.compile(r"[(<>~$€£ ]*[-+−]?\d[\d.,]*(?:[-)%°]|\s*[^\W\d][\w/²³]{0,5}|\s+\S+)?")
+FILE_NAME = re.compile(r"[^,;\t]+\.[a-zA-Z][a-zA-Z0-9]{2,3}")
+DECORATED_NUMBER = re.compile(
+    rf"(?!{FILE_NAME.pattern}$)" r"[(<>~$€£ ]*[-+−]?\d[\d.,]*(?:[-)%°]|\s*[^\W\d][\w/²³]{0,5}|\s+\S+)?"
+)
 """Such as 12 kg or (3.5): read as categories, these would be scored wrongly in silence."""
+_MONTH = (
+    r"(?:jan(?:uary?)?|feb(?:ruary?)?|mar(?:ch)?|märz?|mrz|apr(?:il)?|ma[iy]|jun[ei]?|jul[iy]?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|o[ck]t(?:ober)?|nov(?:ember)?|de[cz](?:ember)?)\.?"
+)
+_DAY = (
+    r"\d{4}([-/.] ?)\d\d?\1\d\d?\.?|\d\d?([-/.] ?)\d\d?\2(?:\d\d){1,2}|(?:19|20)\d\d(?:-W?|/)\d\d"
+    r"|\d\d?/(?:19|20)\d\d|\d{8}(?=[T_ ]\d)|\d{4}年\d\d?月\d\d?日"
+    rf"|(?:\d{{1,4}}(?:st|nd|rd|th|\.)?[-/ ]?)?{_MONTH}[-/, ]*\d{{1,4}}(?:st|nd|rd|th)?(?:[-/, ]+\d{{2,4}})?"
+    rf"|\d\d?\.?[-/ ]{_MONTH}"
+)
+DATE = re.compile(
+    rf"(?:[a-z]{{3,9}},? )?(?:{_DAY})(?:[T_, ]+\d.*)?|\d\d?:\d\d:\d\d(?:\.\d+)?(?: ?[ap]m)?", re.IGNORECASE
+)
+"""A date or a time. It is never parsed, so the order of day and month does not matter."""
+
+
+def is_unknown(text: str) -> bool:
+    """Whether a cell of a text column is empty in effect. `None` may be a treatment, and `Na` is sodium."""
+    return text.lower() in (MISSING - {"none"}) | {"?", "n.a.", "#na"} and text not in ("Na", "Nan")
 
 
 def is_number(text: str) -> bool:
@@ -77,7 +100,7 @@ def _plain(table: pd.DataFrame, name: str, decimal: str | None) -> pd.Series:
             "decimals or thousands. Save the numbers with a decimal point and without thousands separators."
         )
     mark = mark or decimal or "."
-    for cell in (cell for cell in numbers if not NUMBER[mark].fullmatch(cell)):
+    if cell := next((cell for cell in numbers if not NUMBER[mark].fullmatch(cell)), None):
         raise CrlkitError(
             f"{place(table, column.eq(cell).idxmax(), name)} holds {cell!r}, but other numbers in the column "
             f"have the decimal mark {mark!r}. Use one mark throughout."

@@ -9,21 +9,23 @@ import pandas as pd
 
 from crlkit.core.errors import CrlkitError
 from crlkit.core.variables import Variable
-from crlkit.tables.cells import DECORATED_NUMBER, MISSING, place
+from crlkit.tables.cells import DECORATED_NUMBER, MISSING, SPREADSHEET_ERROR, is_unknown, place
 from crlkit.tables.kinds import declared_kinds, with_period
-
-REMARKS = ("note", "notes", "comment", "comments", "remark", "remarks")
-SIMULATED = ("target/", "noise/", "value/", "shift/", "noise_scale/")
-"""Columns with these prefixes record how a row was made."""
+from crlkit.tables.numbers import class_notes, is_two_valued, without_placeholders
 
 
 def to_variables(
-    table: pd.DataFrame, categorical: Iterable[str] = (), circular: Iterable[str] = ()
+    table: pd.DataFrame,
+    categorical: Iterable[str] = (),
+    circular: Iterable[str] = (),
+    notes: list[str] | None = None,
+    stated: Iterable[str] = (),
 ) -> tuple[tuple[Variable, ...], np.ndarray]:
     """A variable for each column, and the values (rows, variables), with NaN for an empty cell.
 
-    Text is categories. Numbers are continuous unless named in `categorical`, or in `circular` as NAME or
-    NAME:PERIOD.
+    Text is categories, and so are numbers with two values. Other numbers are continuous unless named in
+    `categorical`, or in `circular` as NAME or NAME:PERIOD. Nothing is inferred from the numbers of `stated`
+    columns, whose kinds the caller knows.
     """
     names = [str(name) for name in table.columns]
     if table.columns.has_duplicates:
@@ -31,19 +33,25 @@ def to_variables(
             f"Two columns are named {table.columns[table.columns.duplicated()][0]!r}. Rename one."
         )
     categories, periods = declared_kinds(names, categorical, circular)
-    variables, values = [], np.empty(table.shape)
+    notes, stated = [] if notes is None else notes, set(stated)
+    variables, values, continuous = [], np.empty(table.shape), {}
     for position, (name, column) in enumerate(zip(names, table.columns, strict=True)):
-        if name in categories or (name not in periods and is_text(table[column])):
-            labels, values[:, position] = _categories(table, column, declared=name in categories)
+        cells = table[column]
+        is_category = name in categories or (name not in periods and is_text(cells))
+        if not is_category or cells.dtype.kind in "iuf":
+            numbers = to_numbers(table, column, f" If these are categories, add --categorical {name!r}.")
+            numbers = numbers if name in stated else without_placeholders(name, numbers, notes)
+            is_category |= name not in stated and name not in periods and is_two_valued(numbers)
+            cells = cells.where(~np.isnan(numbers))
+        if is_category:
+            labels, values[:, position] = _categories(table, cells, declared=name in categories)
             variables.append(Variable(name, "categorical", labels))
-        else:
-            values[:, position] = to_numbers(
-                table, column, f" If these are categories, add --categorical {name!r}."
-            )
-            wraps = name in periods
-            variables.append(
-                with_period(name, periods[name], values[:, position]) if wraps else Variable(name)
-            )
+            continue
+        values[:, position] = numbers
+        variables.append(with_period(name, periods[name], numbers) if name in periods else Variable(name))
+        if name not in periods and name not in stated:
+            continuous[name] = numbers
+    notes += class_notes(continuous)
     return tuple(variables), values
 
 
@@ -54,7 +62,7 @@ def is_text(column: pd.Series) -> bool:
     if column.dtype.kind != "O":
         return False
     cells = [str(cell).strip() for cell in column.dropna().unique()]
-    cells = [cell for cell in cells if cell.lower() not in MISSING]
+    cells = [cell for cell in cells if cell.lower() not in MISSING and not is_unknown(cell)]
     if not cells or pd.to_numeric(pd.Series(cells), errors="coerce").notna().any():
         return False
     return not all(DECORATED_NUMBER.fullmatch(cell) for cell in cells)
@@ -81,8 +89,10 @@ def to_numbers(table: pd.DataFrame, name: object, remedy: str = "") -> np.ndarra
 
 def label(cell: object) -> str:
     """A cell as the name of a category or a key: 3.0 is "3", and accents have one spelling."""
+    if isinstance(cell, str):
+        return unicodedata.normalize("NFC", cell.strip())
     whole = isinstance(cell, float | np.floating) and math.isfinite(cell) and cell == int(cell)
-    return unicodedata.normalize("NFC", str(int(cell) if whole else cell).strip())  # type: ignore[call-overload]
+    return str(int(cell) if whole else cell).strip()  # type: ignore[call-overload]
 
 
 def check_spellings(table: pd.DataFrame, name: object, cells: pd.Series, remedy: str = "rename one") -> None:
@@ -98,17 +108,25 @@ def check_spellings(table: pd.DataFrame, name: object, cells: pd.Series, remedy:
             )
 
 
-def _categories(table: pd.DataFrame, name: object, declared: bool) -> tuple[tuple[str, ...], np.ndarray]:
-    cells = table[name].astype(object).map(label, "ignore")
-    labels = _sorted([text for text in cells.dropna().unique() if text])
+def _categories(table: pd.DataFrame, column: pd.Series, declared: bool) -> tuple[tuple[str, ...], np.ndarray]:
+    rows, distinct = pd.factorize(column)
+    # A single-precision 0.1 is shown as 0.1 only while it keeps its type.
+    texts = [None if is_unknown(text := label(cell)) else text for cell in np.asarray(distinct)]
+    cells = pd.Series(np.array([*texts, None], object)[rows], column.index, object)
+    labels = _sorted(list(set(filter(None, texts))))
+    if error := next(filter(SPREADSHEET_ERROR.fullmatch, labels), None):
+        raise CrlkitError(
+            f"{place(table, cells.eq(error).idxmax(), column.name)} holds {error!r}. Mend the formula, or "
+            "leave the cell empty if it is unknown."
+        )
     if not declared:
-        check_spellings(table, name, cells, f"add --categorical {name!r}")
+        check_spellings(table, column.name, cells, f"add --categorical {column.name!r}")
     positions = pd.Index(labels, dtype=object).get_indexer(cells)
     return labels, np.where(positions < 0, np.nan, positions)
 
 
 def _sorted(labels: Sequence[str]) -> tuple[str, ...]:
     try:
-        return tuple(sorted(labels, key=float))
+        return tuple(sorted(sorted(labels), key=float))
     except ValueError:
         return tuple(sorted(labels))

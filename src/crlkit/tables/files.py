@@ -2,23 +2,27 @@
 
 import csv
 import io
+import json
 import re
 from collections import Counter
 from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
+import numpy as np
 import pandas as pd
 
 from crlkit.core.arrays import split_key
 from crlkit.core.errors import CrlkitError, unknown_name
 from crlkit.core.files import replacing
+from crlkit.core.progress import say
 from crlkit.tables.cells import decimal_mark, is_number, place, typed
 from crlkit.tables.layout import find_start, split_cells
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
-TABLE_SUFFIXES = (*TEXT_SUFFIXES, *WORKBOOK_SUFFIXES, ".parquet")
+JSON_SUFFIXES = (".jsonl", ".ndjson")
+TABLE_SUFFIXES = (*TEXT_SUFFIXES, *WORKBOOK_SUFFIXES, *JSON_SUFFIXES, ".parquet")
 
 HEAD_ROWS = 500
 """The layout of a file is read from this many rows."""
@@ -41,10 +45,9 @@ def read_table(path: str | Path) -> pd.DataFrame:
         raise CrlkitError(f"{file} is not a table. Save it as one of {', '.join(TABLE_SUFFIXES)}.")
     try:
         if suffix == ".parquet":
-            table = pd.read_parquet(file)
-            table = table.reset_index(drop=not any(table.index.names)).rename(columns=str)
-            table.index += 1
-            table.attrs = {"header": True}
+            table = _flattened(pd.read_parquet(file))
+        elif suffix in JSON_SUFFIXES:
+            table = _flattened(_json_lines(file))
         elif suffix in WORKBOOK_SUFFIXES:
             table = _parse(io.StringIO(_sheet_text(file, sheet)), file)
         else:
@@ -80,6 +83,40 @@ def _escape(cell: object) -> object:
 
 def _unescape(text: str) -> str:
     return text[1:] if text.startswith("'") and FORMULA.match(text) else text
+
+
+def _json_lines(file: Path) -> pd.DataFrame:
+    records = []
+    for number, line in enumerate(file.read_text(encoding="utf-8-sig").split("\n"), 1):
+        try:
+            records += [dict(json.loads(line))] if line.strip() else []
+        except (ValueError, TypeError):
+            raise ValueError(f'line {number} is not one JSON object, such as {{"file": "a.png"}}') from None
+    return pd.json_normalize(records)
+
+
+def _flattened(table: pd.DataFrame) -> pd.DataFrame:
+    """A table as a CSV file would hold it: the index in a column, and a column for each item of a list."""
+    if any(table.index.names) or not table.index.equals(pd.RangeIndex(len(table))):
+        names = [name or f"Unnamed: {level}" for level, name in enumerate(table.index.names)]
+        table = table.rename_axis(names).reset_index(drop=bool(set(names) & set(table.columns)))
+    columns = {}
+    for name, cells in table.reset_index(drop=True).items():
+        known = cells.dropna() if cells.dtype == object else cells[:0]
+        if known.empty or not known.map(pd.api.types.is_list_like).any():
+            columns[str(name)] = cells
+        elif known.map(_is_flat).all() and known.map(len).nunique() == 1:
+            items = pd.DataFrame(known.tolist(), known.index).reindex(cells.index)
+            columns |= {f"{name}.{position}": items[position] for position in items}
+        else:  # Such as boxes, of which each picture has another number.
+            say(f"The column {name!r} holds nested values, and is not used.")
+    table = pd.DataFrame(columns).set_axis(pd.RangeIndex(1, len(table) + 1))
+    table.attrs = {"header": True}
+    return table
+
+
+def _is_flat(cell: object) -> bool:
+    return isinstance(cell, list | np.ndarray) and all(map(np.isscalar, cell))
 
 
 def _sheet_text(file: Path, name: str | None) -> str:
@@ -162,13 +199,13 @@ def _named(table: pd.DataFrame, header: list[str] | None, file: Path) -> pd.Data
     table = table[[column for column in table if names.get(column) or table[column].notna().any()]]
     if header is None:
         return table.set_axis([str(position) for position in range(table.shape[1])], axis=1)
-    for column in (column for column in table if column and not names.get(column)):
+    if column := next((column for column in table if column and not names.get(column)), None):
         raise CrlkitError(
             f"{file}, row {table[column].first_valid_index()} has a value in column {column + 1}, which has "
             "no name. Name the column; or, if a cell holds the separator, put that cell in quotes."
         )
     titles = [_unescape(names[column]) or "Unnamed: 0" for column in table]
-    for title in (title for title, count in Counter(titles).items() if count > 1):
+    if title := next((title for title, count in Counter(titles).items() if count > 1), None):
         raise CrlkitError(
             f"{file} has two columns named {title!r}. Keep one header row, with distinct names."
         )

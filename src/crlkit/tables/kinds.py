@@ -26,10 +26,10 @@ def declared_kinds(
             period = math.nan
         if not 0 < period < math.inf:
             raise CrlkitError(f"The period in {item!r} must be a positive number, as in {name}:360.")
-    for name in sorted((categories | periods.keys()) - set(names)):
-        raise unknown_name("variable", name, names)
-    for name in sorted(categories & periods.keys()):
-        raise CrlkitError(f"{name!r} is declared both categorical and circular. Choose one.")
+    if unknown := (categories | periods.keys()) - set(names):
+        raise unknown_name("variable", min(unknown), names)
+    if both := categories & periods.keys():
+        raise CrlkitError(f"{min(both)!r} is declared both categorical and circular. Choose one.")
     return categories, periods
 
 

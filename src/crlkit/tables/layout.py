@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 from crlkit.core.errors import CrlkitError
-from crlkit.tables.cells import DECORATED_NUMBER, MISSING, is_number
+from crlkit.tables.cells import DECORATED_NUMBER, FILE_NAME, MISSING, is_number
 
 Rows = list[list[str]]
 
@@ -20,13 +20,17 @@ def split_cells(lines: list[str]) -> tuple[str, Rows]:
     def agreement(separator: str) -> int:
         rows = [row for row in cells(separator) if any(row)]
         if separator == " ":  # as numpy.savetxt writes; spaces within text separate nothing
-            rows = [row for row in rows if all(is_number(cell) and "," not in cell for cell in row if cell)]
+            rows = [row for row in rows if FILE_NAME.fullmatch(row[0]) or all(map(_is_plain_number, row))]
         count = max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
         return count if 2 * count > sum(bool(line.strip()) for line in lines[-20:]) or count > 1 else 0
 
     separator = max("\t;, ", key=agreement)
     separator = separator if agreement(separator) else ","
     return separator, cells(separator)
+
+
+def _is_plain_number(cell: str) -> bool:
+    return not cell or (is_number(cell) and "," not in cell)
 
 
 def find_start(head: Rows, file: Path) -> tuple[int, list[str] | None]:

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 import unicodedata
 from collections import defaultdict
 from dataclasses import replace
@@ -14,16 +15,19 @@ import pandas as pd
 from crlkit.core.errors import CrlkitError
 from crlkit.data.export import description_path, exported_description
 from crlkit.data.label_tables import LABEL_OPTIONS, exported_listing, listing_of
-from crlkit.data.media.images import SUFFIXES
+from crlkit.data.media.formats import SUFFIXES
 from crlkit.data.readers.base import Listing, Reader, Source
-from crlkit.data.splits import SPLIT_NAMES, splits_of_folders
+from crlkit.data.splits import splits_of_folders
 from crlkit.tables.cells import place
 from crlkit.tables.columns import label
 from crlkit.tables.files import TABLE_SUFFIXES, read_table
+from crlkit.tables.roles import ROLES, SPLIT_NAMES, is_id_name, plain_name, split_column
+from crlkit.tables.split_files import is_split_file, split_files, with_split_beside
 
-FILE_COLUMNS = ("file", "filename", "file_name", "image", "image_file", "video", "path", "render_path")
 PREFERRED_TABLES = ("labels", "factors", "metadata")
 MAX_TABLES = 50
+NO_LABELS = re.compile("codes|read.?me|licen[cs]e|requirements|citation", re.IGNORECASE)
+"""`crlkit encode` writes a column of file names too."""
 
 
 class LabelTable(Reader):
@@ -42,7 +46,8 @@ class LabelTable(Reader):
 
     def label_inputs(self) -> list[str]:
         tables = [table.attrs["source"] for table, _ in self.tables]
-        return [*tables, str(description_path(tables[0]))]
+        beside = [str(file) for file in split_files(Path(tables[0]))]
+        return [*tables, *beside, *self._unused_tables(), str(description_path(tables[0]))]
 
     def read(self) -> Listing:
         if exported := exported_description(self.tables[0][0].attrs["source"]):
@@ -50,9 +55,10 @@ class LabelTable(Reader):
         else:
             listing = self.listing()
         repeated = self.rows[self.rows["file"].duplicated(keep=False)]
-        for file, places in repeated.groupby("file")["_place"]:
+        if len(repeated):
+            file, places = next(iter(repeated.groupby("file")["_place"]))
             raise CrlkitError(f"{file} is named twice: {places.iloc[0]} and {places.iloc[1]}. Keep one row.")
-        return replace(listing, notes=listing.notes + self.unlisted_note())
+        return replace(listing, notes=listing.notes + self.notes())
 
     def listing(self) -> Listing:
         return listing_of(self.labels, self.options, self.rows)
@@ -60,11 +66,22 @@ class LabelTable(Reader):
     def unlisted(self) -> list[str]:
         return sorted(set(self.media) - set(self.rows["file"].unique().tolist()))
 
-    def unlisted_note(self) -> tuple[str, ...]:
-        unlisted = self.unlisted()
-        count = f"1 {self.noun} has" if len(unlisted) == 1 else f"{len(unlisted):,} {self.noun}s have"
-        shown = ", ".join(unlisted[:3]) + (", ..." if len(unlisted) > 3 else "")
-        return (f"{count} no row in the table and will not be used: {shown}",) if unlisted else ()
+    def notes(self) -> tuple[str, ...]:
+        """Where the split came from, and what lies in the folder without being used."""
+        notes = list(self.tables[0][0].attrs.get("notes", ()))
+        if unlisted := self.unlisted():
+            count = f"1 {self.noun} has" if len(unlisted) == 1 else f"{len(unlisted):,} {self.noun}s have"
+            notes.append(f"{count} no row in the table and will not be used: {_first(unlisted)}")
+        if unused := [file for file in self._unused_tables() if not any(Path(file).name in n for n in notes)]:
+            notes.append(f"No labels were read from {_first(unused)}. To use a table, give it as --labels.")
+        return tuple(notes)
+
+    def _unused_tables(self) -> list[str]:
+        used = {Path(table.attrs["source"]).resolve() for table, _ in self.tables}
+        files = [
+            file for file in self.source.ending(*TABLE_SUFFIXES) if not NO_LABELS.search(Path(file).stem)
+        ]
+        return [file for file in files[:MAX_TABLES] if (self.source.folder / file).resolve() not in used]
 
     @cached_property
     def media(self) -> list[str]:
@@ -81,8 +98,10 @@ class LabelTable(Reader):
         else:
             files = self.source.ending(*TABLE_SUFFIXES) if self.media or self.source.path.is_file() else []
             files = [file for file in files if Path(file).stem.lower() in PREFERRED_TABLES] or files
-            # `crlkit encode` writes a column of file names too.
             files = [file for file in files if "codes" not in Path(file).stem.lower()]
+            # A split beside the labels names the files too.
+            others = [file for file in files if not is_split_file(Path(file))]
+            files = [file for file in others if not NO_LABELS.search(Path(file).stem)] or files
             paths = [str(self.source.folder / file) for file in sorted(files, key=lambda f: f.count("/"))]
         found = []
         for path in paths[:MAX_TABLES]:
@@ -98,6 +117,11 @@ class LabelTable(Reader):
             raise CrlkitError(
                 f"{self.source.path} has over {MAX_TABLES} tables. Join them into one, given as --labels."
             )
+        if len(found) == 1:
+            notes: list[str] = []
+            table = with_split_beside(found[0][0], notes)
+            table.attrs = {**found[0][0].attrs, "notes": notes}
+            return [(table, found[0][1])]
         return found
 
     @cached_property
@@ -134,7 +158,7 @@ class LabelTable(Reader):
         if "split" in rows and rows["split"].notna().all():
             return rows
         rows = rows.drop(columns="split", errors="ignore")
-        if any(name.lower() == "split" for name in self.tables[0][0]):
+        if split_column(self.tables[0][0]):
             return rows
         # Folders above the data, as in /home/test/pictures, say nothing about splits.
         splits = splits_of_folders(
@@ -148,7 +172,7 @@ class LabelTable(Reader):
         files = defaultdict(list)
         for file in self.media:
             base = _plain(file).rpartition("/")[2]
-            stem = base.rpartition(".")[0]
+            stem = base.removesuffix(".gz").rpartition(".")[0]
             for key in {base, stem, (stem.lstrip("0") or "0") if stem.isdigit() else stem}:
                 files[key].append(file)
         return files
@@ -162,15 +186,16 @@ class LabelTable(Reader):
         ]
         if not found:
             # Names without a suffix. Numbers must be under a telling header, since any count matches 1.png.
-            telling = (*FILE_COLUMNS, "id", "image_id", "name")
-            possible = [name for name in table if name.lower() in telling or table[name].dtype.kind == "O"]
+            telling = [n for n in table if plain_name(n) in (*ROLES["file"], "name") or is_id_name(n)]
+            possible = [name for name in table if name in telling or table[name].dtype.kind == "O"]
             bases = {name: [_plain(cell).rpartition("/")[2] for cell in heads[name]] for name in possible}
             found = [
                 name
                 for name, cells in bases.items()
                 if 2 * sum(c in self._by_name for c in cells) > len(cells)
             ]
-        found = [name for name in found if name.lower() in FILE_COLUMNS] or found
+            found = [name for name in found if table[name].is_unique] or found
+        found = [name for name in found if plain_name(name) in ROLES["file"]] or found
         if len(found) > 1 and not found[0].lower() == "file":
             raise CrlkitError(
                 f"{table.attrs['source']} has several columns of file names ({', '.join(found)}). "
@@ -182,8 +207,9 @@ class LabelTable(Reader):
         """Each cell as a path relative to the source's folder."""
         folder, present = self.source.folder, set(self.media)
         home = Path(os.path.relpath(Path(table.attrs["source"]).parent.resolve(), folder)).as_posix()
-        splits = next((table[name].map(label).str.lower() for name in table if name.lower() == "split"), None)
-        if splits is None:
+        if name := split_column(table):
+            splits = table[name].map(label).str.lower()
+        else:
             splits = pd.Series(Path(table.attrs["source"]).stem.lower(), table.index)
 
         def resolve(cell: object, row: object) -> str:
@@ -225,6 +251,10 @@ class LabelTable(Reader):
         firsts = table[column][~keys.duplicated()]
         files = [resolve(cell, row) for row, cell in zip(firsts.index.tolist(), firsts.tolist(), strict=True)]
         return [files[number] for number in keys.groupby(list(keys), sort=False).ngroup().tolist()]
+
+
+def _first(files: list[str]) -> str:
+    return ", ".join(files[:3]) + (", ..." if len(files) > 3 else "")
 
 
 def _plain(name: str) -> str:

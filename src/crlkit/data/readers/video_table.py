@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from crlkit.core.errors import CrlkitError
-from crlkit.data.label_tables import ROLES, keep_as_written, listing_of, numbered
+from crlkit.data.label_tables import keep_as_written, listing_of, numbered
 from crlkit.data.media.decoding import Observations
 from crlkit.data.media.video import SUFFIXES, video_observations
 from crlkit.data.readers.base import Listing
@@ -14,6 +14,7 @@ from crlkit.data.readers.label_table import LabelTable
 from crlkit.data.readers.videos import one_row_per_frame
 from crlkit.tables.cells import place
 from crlkit.tables.columns import to_numbers
+from crlkit.tables.roles import ROLES, named
 
 
 class VideoTable(LabelTable):
@@ -47,14 +48,15 @@ class VideoTable(LabelTable):
                 keep_as_written(rows, "time", labels[order])
                 labels = labels.drop(columns=order)
         listing = listing_of(labels, self.options, rows)
-        return replace(listing, notes=listing.notes + self.unlisted_note())
+        return replace(listing, notes=listing.notes + self.notes())
 
     def observations(self, table: pd.DataFrame) -> Observations:
-        return video_observations(self.source.folder, table, self.options)
+        return video_observations(self.source.folder, table)
 
     def _column(self, role: str) -> str | None:
-        free = {name.lower(): name for name in self.labels if name not in (self.options.variables or ())}
-        return next((free[name] for name in ROLES[role] if name in free), None)
+        return named(
+            (name for name in self.labels if name not in (self.options.variables or ())), *ROLES[role]
+        )
 
     def _frames(self, clip: np.ndarray) -> np.ndarray:
         """Each row's frame: by the column `frame` (from 0 or 1), else in the order of `time` or the rows."""
