@@ -9,7 +9,7 @@ import time
 import torch
 from torch import nn
 
-from crlkit.nn.gaussians import standard_log_density
+from crlkit.nn.gaussians import standard_log_prob
 from crlkit.nn.layers import mlp
 from crlkit.nn.transitions import TransitionPrior
 
@@ -36,18 +36,18 @@ class LoopedPrior(nn.Module):
         self.networks = nn.ModuleList(mlp(LAG * CODES + 1, WIDTH, WIDTH, 1) for _ in range(CODES))
         self.differentiate = differentiate
 
-    def log_density(self, windows):
+    def log_prob(self, windows):
         past, columns = windows[:, :-1].flatten(1), []
         for network, value in zip(self.networks, windows[:, -1].split(1, dim=1), strict=True):
             noise, slope = self.differentiate(network, torch.cat([past, value], 1))
-            columns.append(standard_log_density(noise) + slope.abs().log())
+            columns.append(standard_log_prob(noise) + slope.abs().log())
         return torch.cat(columns, 1)
 
 
 def seconds_of_step(prior, optimizer, windows):
     started = time.perf_counter()
     optimizer.zero_grad()
-    (-prior.log_density(windows).mean()).backward()
+    (-prior.log_prob(windows).mean()).backward()
     optimizer.step()
     return time.perf_counter() - started
 

@@ -4,17 +4,17 @@ import pytest
 import torch
 
 from crlkit import Graph, Variable
-from crlkit.nn.flows import CausalFlow
-from crlkit.nn.labels import LabelCodec
-from crlkit.nn.parts import choose_parts
+from crlkit.nn.labels import LabelScale
+from crlkit.nn.patch_inputs import choose_parts
+from crlkit.nn.scm import LatentScm
 
 GRAPH = Graph.parse("b->c, c->a, d->a", "abcd")
 
 
 def random_flow(variables, variable_dim=1, spline=False):
     torch.manual_seed(0)
-    codec = LabelCodec(variables, variable_dim)
-    flow = CausalFlow(GRAPH, codec, spline=spline).double().requires_grad_(False)
+    codec = LabelScale(variables, variable_dim)
+    flow = LatentScm(codec.blocks, GRAPH, "spline" if spline else "affine").double().requires_grad_(False)
     for parameter in flow.parameters():
         parameter.normal_(std=0.15)
     return flow, codec
@@ -29,8 +29,8 @@ def test_inverse_and_log_determinant_agree_with_autograd(variable_dim, spline):
     torch.testing.assert_close(recovered, noise)
     jacobian = torch.autograd.functional.jacobian(lambda row: flow(row[None])[0], noise[0])
     torch.testing.assert_close(jacobian.slogdet()[1], -log_slope[0].sum())
-    for cause, cause_block in zip("abcd", codec.blocks, strict=True):
-        for effect, block in zip("abcd", codec.blocks, strict=True):
+    for cause, cause_block in zip("abcd", codec.blocks.slices, strict=True):
+        for effect, block in zip("abcd", codec.blocks.slices, strict=True):
             assert bool(jacobian[block, cause_block].any()) == (effect in {cause, *GRAPH.descendants(cause)})
 
 
@@ -51,7 +51,7 @@ def test_labels_come_back_in_their_own_units():
         Variable("hat", "categorical", ("no", "yes")),
     ]
     labels = torch.tensor([[1e9 + 1, 350, 1], [1e9 + 3, 10, 0], [0, 180, 1]], dtype=torch.float64)
-    codec = LabelCodec(variables, 2)
+    codec = LabelScale(variables, 2)
     codec.fit(labels, labels != 0)
     assert codec(labels)[0].tolist() == pytest.approx(
         [-1, -1, math.cos(math.radians(10)), -math.sin(math.radians(10)), 0, 1]
@@ -68,6 +68,6 @@ def test_each_patch_is_given_the_variables_that_it_shows():
     patches = torch.stack([(4 * values.view(1500, -1)).sin().expand(-1, 2) for values in shown], 1)
     graph = Graph.parse("a->total, b->total", ["a", "b", "total"])
     codes = torch.stack([a, b, total, torch.zeros(1500)], 1)
-    visible, part = choose_parts(graph, LabelCodec([*map(Variable, graph.names)]), codes, patches, 16)
+    visible, part = choose_parts(graph, LabelScale([*map(Variable, graph.names)]), codes, patches, 16)
     causes, with_effect = [True, True, False, True], [True, False, True, True]
     assert visible[part].tolist() == [causes, causes, with_effect, with_effect, causes]

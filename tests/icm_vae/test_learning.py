@@ -133,7 +133,7 @@ def test_unknown_labels_do_not_reach_the_loss():
 
 @pytest.mark.parametrize("shape", [(1, 5, 7), (3, 33, 101), (4, 130, 9), (3, 200, 260)])
 def test_any_picture_size(shape):
-    method = IcmVae(pendulum_task(shape), IcmVae.Settings()).eval()
+    method = IcmVae(pendulum_task(shape), IcmVae.Settings()).eval().model
     assert method.decode(method.encode(torch.rand(2, *shape))).shape == (2, *shape)
 
 

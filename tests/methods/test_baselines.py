@@ -35,10 +35,10 @@ def labelled(name):
 @pytest.mark.parametrize("size", [1, 2, 5])
 def test_unmixing_inverts_and_knows_its_volume(size):
     unmixing, values = disturbed(Unmixing(size, 4)).double(), torch.randn(3, size).double()
-    codes, log_volume = unmixing(values)
+    codes, log_det = unmixing(values)
     assert torch.allclose(unmixing.inverse(codes), values)
     jacobian = torch.autograd.functional.jacobian(lambda row: unmixing(row[None])[0][0], values[0])
-    assert torch.allclose(jacobian.slogdet().logabsdet, log_volume[0])
+    assert torch.allclose(jacobian.slogdet().logabsdet, log_det[0])
 
 
 def test_the_domain_prior_is_a_density():
@@ -68,7 +68,7 @@ def test_an_unknown_label_has_no_effect(name):
 
 
 def test_an_intervention_sets_its_target_and_moves_descendants_only():
-    method, codes = labelled("scm-vae"), torch.randn(64, 11)
+    method, codes = labelled("scm-vae").model, torch.randn(64, 11)
     values = torch.full((64, 4), torch.nan, dtype=torch.float64)
     assert torch.equal(method.intervene(codes, values), codes)
 

@@ -1,4 +1,4 @@
-"""Folders written by crlkit 0.1.0 still open. `expected.npz` holds what that release made of them."""
+"""Folders written by 0.1.0 and 0.2.0 still open. `expected.npz` holds what each release made of them."""
 
 import json
 from pathlib import Path
@@ -19,13 +19,21 @@ def test_a_dataset_opens_whole():
     assert data.graph.parents("shadow_length") == ("angle", "light")
 
 
-@pytest.mark.parametrize("method", sorted(path.parent.name for path in FORMAT_1.glob("*/model.safetensors")))
-def test_a_run_encodes_and_intervenes_as_it_did(method):
-    run, pictures = crlkit.load_run(FORMAT_1 / method, device="cpu"), EXPECTED["pictures"]
-    np.testing.assert_allclose(run.encode(pictures), EXPECTED[method], atol=1e-3)
+RUNS = sorted(path.parent for path in FORMAT_1.parent.glob("*/*/model.safetensors"))
+
+
+@pytest.mark.parametrize("folder", RUNS, ids=lambda folder: f"{folder.parent.name}-{folder.name}")
+def test_a_run_encodes_and_intervenes_as_it_did(folder):
+    expected, method = np.load(folder.parent / "expected.npz"), folder.name
+    run, pictures = crlkit.load_run(folder, device="cpu"), expected["pictures"]
+    np.testing.assert_allclose(run.encode(pictures), expected[method], atol=1e-3)
     if run.can_intervene:
-        edited = run.read_variables(pictures, {"c": 0.5})
-        np.testing.assert_allclose(edited, EXPECTED[f"{method}/edited"], atol=1e-3)
+        edited = run.read_variables(pictures, {"c": 0.5}).astype(float)
+        np.testing.assert_allclose(edited, expected[f"{method}/edited"], atol=1e-3)
+    if f"{method}/drawn" in expected:
+        np.testing.assert_allclose(
+            run.counterfactual(pictures, {"c": 0.5}), expected[f"{method}/drawn"], atol=1
+        )
 
 
 def test_repeating_a_command_after_an_upgrade_keeps_the_run(tmp_path):

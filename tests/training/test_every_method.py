@@ -120,7 +120,7 @@ def test_a_loss_compiles_as_one_graph(name):
     losses = []
     for loss in (
         method.loss,
-        compiled_loss(method, backend=lambda graph, inputs, options: graph, fullgraph=True),
+        compiled_loss(method, method.loss, backend=lambda graph, inputs, options: graph, fullgraph=True),
     ):
         torch.manual_seed(0)
         losses.append(loss(batch, torch.ones(())))

@@ -49,7 +49,7 @@ def test_an_interrupted_run_ends_with_the_same_weights(stop, tmp_path, monkeypat
     """The length is left to the loss, and the stops fall before and after it is decided."""
     settings = TINY | {"min_steps": 120, "max_steps": 260, "batch_size": 8, "learning_rate": 0.01}
     whole = crlkit.train("icm-vae", "pendulum", **settings)
-    assert whole.method.decoder.parts > 1
+    assert whole.method.model.autoencoder.decoder.parts > 1
     save, saves = loop.save_checkpoint, []
 
     def save_then_stop(*arguments):
@@ -143,5 +143,5 @@ def test_scales_and_ranges_come_from_the_labels_that_remain():
     data = crlkit.load_data("pendulum", size=24, samples=300)
     run = crlkit.train("icm-vae", data, label_fraction=0.05, steps=2, report=False)
     left = with_fewer_labels(data, 0.05, seed=0).split("train").factors
-    assert run.method.codec.mean.tolist() == pytest.approx(np.nanmean(left, 0))
+    assert run.method.model.codec.mean.tolist() == pytest.approx(np.nanmean(left, 0))
     assert run.specification.label_ranges["angle"] == (np.nanmin(left[:, 0]), np.nanmax(left[:, 0]))

@@ -21,7 +21,7 @@ def test_each_conditional_is_monotone_and_integrates_to_one(instantaneous, coord
     swept = windows[:1].repeat(len(grid), 1, 1)
     swept[:, -1, coordinate] = grid
     assert (prior(swept)[0][:, coordinate].diff() > 0).all()
-    density = prior.log_density(swept)[:, coordinate].exp()
+    density = prior.log_prob(swept)[:, coordinate].exp()
     assert torch.trapezoid(density, grid).item() == pytest.approx(1, abs=1e-3)
 
 

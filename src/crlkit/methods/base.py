@@ -3,8 +3,8 @@
 import copy
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal, Protocol, runtime_checkable
+from dataclasses import dataclass, field
+from typing import Annotated, Any, ClassVar, Literal, Protocol, TypeVar, runtime_checkable
 
 import torch
 from pydantic import Field
@@ -15,7 +15,8 @@ from crlkit.core.graph import Graph
 from crlkit.core.settings import CommaSeparated, Settings
 from crlkit.core.variables import Variable
 
-Signal = Literal["labels", "graph", "environment", "views", "pairs", "order"]
+Signal = Literal["labels", "graph", "environment", "views", "pairs", "order", "groups"]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -93,11 +94,11 @@ class MethodSettings(Settings):
         return min(refit_steps, self.steps or self.max_steps)
 
 
-def redefault(name: str, value: Any) -> Any:
-    """One of the loop's settings with another default, keeping its limits and its help."""
-    field = copy.copy(MethodSettings.model_fields[name])
-    field.default = value
-    return field
+def redefault(name: str, value: Any, settings: type[Settings] = MethodSettings) -> Any:
+    """An inherited setting with another default, keeping its limits and its help."""
+    setting = copy.copy(settings.model_fields[name])
+    setting.default = value
+    return setting
 
 
 def ramp(progress: Tensor, start: float, end: float) -> Tensor:
@@ -105,7 +106,58 @@ def ramp(progress: Tensor, start: float, end: float) -> Tensor:
     return ((progress - start) / (end - start)).clamp(0, 1) if end > start else torch.ones_like(progress)
 
 
-class Method(nn.Module):
+Loss = Callable[[Batch, Tensor], dict[str, Tensor]]
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A stretch of training with its own loss, weights and length."""
+
+    title: str
+    module: nn.Module
+    """What is trained. All else stays as it is."""
+    loss: Loss
+    settings: MethodSettings
+    training: "TrainingRows"
+    validation: "TrainingRows"
+    watched_terms: dict[str, float] = field(default_factory=lambda: {"total": 1.0})
+    averaging: float | None = None
+    """The decay of a running average of the weights. The stage then ends with the average that had the
+    lowest validation loss, and ends early once that is long ago."""
+    muon_rate: float = 5.0
+    """Muon's rate as a multiple of Adam's."""
+    weight_decay: float = 0.0
+    """Of the matrices that Muon updates."""
+
+
+class Part(nn.Module):
+    """A module that takes part in training. Like `train()`, each call is passed on to the parts within."""
+
+    def prepare(self, training: "TrainingRows") -> None:
+        """Fit statistics of the training split, such as label scales, into buffers before the first step."""
+        for part in self._parts():
+            part.prepare(training)
+
+    def revise(self, training: "TrainingRows", progress: float) -> None:
+        """Update buffers between steps. It is called at every validation check, in `eval()` mode."""
+        for part in self._parts():
+            part.revise(training, progress)
+
+    def finish(self, training: "TrainingRows") -> None:
+        """Fit what comes after the last step, such as a final rotation, into parameters or buffers."""
+        for part in self._parts():
+            part.finish(training)
+
+    def later_stages(self, training: "TrainingRows", validation: "TrainingRows") -> Iterator[Stage]:
+        """What to train after `finish`, in turn. A resumed run asks again, and must get the same stages."""
+        for part in self._parts():
+            yield from part.later_stages(training, validation)
+
+    def _parts(self) -> list["Part"]:
+        return [child for child in self.children() if isinstance(child, Part)]
+
+
+class Method(Part):
     """A model, its loss as named terms, and `encode`. The first line of the docstring is its summary."""
 
     name: ClassVar[str]
@@ -120,6 +172,8 @@ class Method(nn.Module):
     """Consecutive frames in a batch, for a method that needs `order`."""
     context_frames: int = 1
     """Above 1, `encode` gets (batch, context_frames, ...) and gives the codes of each window's last frame."""
+    model: Any
+    """A part, such as an autoencoder, that encodes, decodes and intervenes where the method does not."""
 
     def __init__(self, task: Task, settings: Any) -> None:
         super().__init__()
@@ -130,12 +184,6 @@ class Method(nn.Module):
         """The signals to receive. Override it where they depend on the settings or on what the data has."""
         return cls.needs
 
-    def prepare(self, training: "TrainingRows") -> None:
-        """Fit statistics of the training split, such as label scales, into buffers before the first step."""
-
-    def revise(self, training: "TrainingRows", progress: float) -> None:
-        """Update buffers between steps. It is called at every validation check, in `eval()` mode."""
-
     @abstractmethod
     def loss(self, batch: Batch, progress: Tensor) -> dict[str, Tensor]:
         """Weighted scalar terms, whose sum is minimised. `progress`, for annealing, goes from 0 to 1 over
@@ -145,16 +193,21 @@ class Method(nn.Module):
         turns them on.
         """
 
-    @abstractmethod
     def encode(self, observations: Tensor) -> Tensor:
         """(batch, codes), deterministically and from the observations alone."""
-
-    def finish(self, training: "TrainingRows") -> None:
-        """Fit what comes after the last step, such as a final rotation, into parameters or buffers."""
+        return self.model.encode(observations)
 
     def code_names(self, count: int) -> list[str]:
         """`NAME` or `NAME.0` for a code tied to a variable, `style.0` for one left out of scores."""
+        if hasattr(self, "model") and isinstance(self.model, Part):
+            return self.model.code_names(count)  # type: ignore[operator]
         return [f"code.{index}" for index in range(count)]
+
+    def offering(self, ability: Callable[..., T]) -> T | None:
+        """The method or its model, whichever has an ability such as `Intervenes`."""
+        model = getattr(self, "model", None)
+        candidates: tuple[Any, ...] = (self, model) if isinstance(model, Part) else (self,)
+        return next((one for one in candidates if isinstance(one, ability)), None)  # type: ignore[arg-type]
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         """Adam's groups. A group may set its own `lr`, which the schedule scales."""
@@ -172,6 +225,9 @@ class TrainingRows(Protocol):
     def labels(self) -> tuple[Tensor, Tensor]:
         """The labels of every row, and their mask."""
 
+    def pairs(self) -> "TrainingRows | None":
+        """With the signal `groups`: two rows of one group at a time, on a second axis."""
+
 
 @runtime_checkable
 class Decodes(Protocol):
@@ -180,19 +236,31 @@ class Decodes(Protocol):
 
 
 @runtime_checkable
-class Intervenes(Decodes, Protocol):
+class Reads(Protocol):
     def read_variables(self, codes: Tensor) -> Tensor:
         """(batch, variables) in the data's own units."""
 
+
+@runtime_checkable
+class Intervenes(Decodes, Reads, Protocol):
     def intervene(self, codes: Tensor, values: Tensor, propagate: bool = True) -> Tensor:
         """The codes of the counterfactual. `values` is (batch, variables) in the data's own units, and NaN
         where a variable is left alone. Without `propagate` it is a traversal: nothing else changes."""
 
 
 @runtime_checkable
+class Redraws(Protocol):
+    def redraw(self, observations: Tensor, before: Tensor, after: Tensor) -> Tensor:
+        """The observations with other codes and their own noise. Without it, `decode` stands in."""
+
+
+@runtime_checkable
 class Samples(Intervenes, Protocol):
-    def sample_codes(self, count: int) -> Tensor:
-        """Codes drawn from the learned causal model, with PyTorch's global generator."""
+    def sample_codes(self, values: Tensor) -> Tensor:
+        """For each row of `values`, codes drawn from the causal model under that intervention."""
+
+    def draw(self, codes: Tensor) -> Tensor:
+        """Observations with new noise. Both use PyTorch's global generator."""
 
 
 METHODS = Registry("method", "crlkit.methods", Method)  # type: ignore[type-abstract]

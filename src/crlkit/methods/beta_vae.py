@@ -9,16 +9,16 @@ vivid pictures, at any resolution, and on a backbone's features.
 from pydantic import Field
 from torch import Tensor
 
-from crlkit.methods.base import Batch, Task
-from crlkit.methods.variational import CodeSettings, Vae, VaeSettings
+from crlkit.methods.base import Batch, Method, Task
+from crlkit.methods.parts.autoencoder import Autoencoder, AutoencoderSettings, CodeSettings
 
 
-class BetaVaeSettings(VaeSettings, CodeSettings):
+class BetaVaeSettings(AutoencoderSettings, CodeSettings):
     beta: float = Field(4.0, ge=0)
     """The weight of the divergence from the prior. With 1 the loss is the evidence bound."""
 
 
-class BetaVae(Vae):
+class BetaVae(Method):
     """A VAE with a heavier pull towards independent codes."""
 
     name = "beta-vae"
@@ -26,11 +26,13 @@ class BetaVae(Vae):
     Settings = BetaVaeSettings
 
     def __init__(self, task: Task, settings: BetaVaeSettings) -> None:
-        super().__init__(task, settings, settings.codes or task.variable_count)
+        super().__init__(task, settings)
+        self.model = Autoencoder(task, settings, settings.codes or task.variable_count)
 
     def loss(self, batch: Batch, progress: Tensor) -> dict[str, Tensor]:
-        posterior = self.posterior(batch.observations)
+        posterior = self.model.posterior(batch.observations)
+        kl_weight = self.settings.beta * self.settings.kl_weight(progress)
         return {
-            "reconstruction": self.reconstruction(posterior.sample(), batch.observations),
-            "divergence": self.settings.beta * self.warmth(progress) * posterior.divergence().sum(1).mean(),
+            "reconstruction": self.model.nll(posterior.sample(), batch.observations),
+            "divergence": kl_weight * posterior.divergence().sum(1).mean(),
         }

@@ -9,13 +9,16 @@ The window lets the encoder fill in what one frame hides. The filter F lets a fr
 as with an afterimage, and takes that trace out of the codes. CausalVerse's program has μ = 2 and no filter.
 """
 
+from typing import Any
+
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from crlkit.methods.base import Task, redefault
-from crlkit.methods.sequential import SequentialSettings, SequentialVae, windows
-from crlkit.nn.layers import mlp
+from crlkit.methods.base import Batch, Method, Task, TrainingRows, redefault
+from crlkit.methods.parts.autoencoder import Autoencoder, Draw, as_posterior
+from crlkit.methods.parts.dynamics import PRIOR_RATE, Dynamics, SequentialSettings, windows
+from crlkit.nn.layers import mlp, zero_last_layer
 
 
 class CaringSettings(SequentialSettings):
@@ -26,31 +29,53 @@ class CaringSettings(SequentialSettings):
     batch_size: int = redefault("batch_size", 8)
 
 
-class Caring(SequentialVae):
+class Caring(Method):
     """TDRL with codes from a window of frames, for when one frame does not determine the state."""
 
     name = "caring"
+    needs = frozenset({"order"})
     identifies = "What TDRL does, where only a window of frames needs to determine the variables."
     Settings = CaringSettings
-    decode = None  # type: ignore[assignment]  # one frame's codes do not determine that frame
 
     def __init__(self, task: Task, settings: CaringSettings) -> None:
         super().__init__(task, settings)
+        size = settings.codes or task.variable_count
+        # It is not the method's `model`, since one frame's codes do not determine that frame.
+        self.autoencoder, self.dynamics = Autoencoder(task, settings, size), Dynamics(task, settings, size)
         spare = task.frames - settings.lag - 1
         self.context = min(settings.context, spare)
         self.memory = min(settings.memory, spare - self.context)
         self.context_frames = self.context + self.memory + 1
-        self.clip_frames = min(task.frames, self.clip_frames + self.context_frames - 1)
-        self.correction = mlp((self.context + 1) * 2 * self.size, settings.width, 2 * self.size)
+        self.clip_frames = min(task.frames, self.dynamics.clip_frames + self.context_frames - 1)
         # With both at zero it starts as TDRL, and learns what earlier frames add.
-        self.filter = nn.Parameter(torch.zeros(self.memory * self.size, self.size))
-        for parameter in self.correction[-1].parameters():
-            nn.init.zeros_(parameter)
+        self.correction = mlp((self.context + 1) * 2 * size, settings.width, 2 * size)
+        self.filter = nn.Parameter(torch.zeros(self.memory * size, size))
+        zero_last_layer(self.correction)
 
-    def infer(self, clips: Tensor) -> Tensor:
-        runs = windows(super().infer(clips), self.context + 1)
+    def loss(self, batch: Batch, progress: Tensor) -> dict[str, Tensor]:
+        draw = self.autoencoder.sample(as_posterior(self._infer(batch.observations)))
+        reconstruction = self.autoencoder.nll(draw.latents, batch.observations[:, self.context :])
+        return self.dynamics.bound(reconstruction, self._divergence(draw), progress)
+
+    def finish(self, training: TrainingRows) -> None:
+        self.dynamics.refit(self, training, self.autoencoder, self._infer, self._divergence)
+
+    def encode(self, observations: Tensor) -> Tensor:
+        clips = observations if self.context_frames > 1 else observations[:, None]
+        return self._filtered(self.autoencoder.unmix(as_posterior(self._infer(clips)).mean)[0])[:, -1]
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        return self.autoencoder.parameter_groups(self, PRIOR_RATE)
+
+    def _infer(self, clips: Tensor) -> Tensor:
+        """The posterior's statistics for each frame that has its full context."""
+        runs = windows(self.autoencoder.statistics(clips), self.context + 1)
         return runs[:, :, -1] + self.correction(runs.flatten(2))
 
-    def filtered(self, unmixed: Tensor) -> Tensor:
+    def _filtered(self, unmixed: Tensor) -> Tensor:
+        """z from y. Its Jacobian has determinant 1, so the entropy stays as it is."""
         runs = windows(unmixed, self.memory + 1)
         return runs[:, :, -1] + runs[:, :, :-1].flatten(2) @ self.filter
+
+    def _divergence(self, draw: Draw) -> dict[str, Tensor]:
+        return self.dynamics.divergence(draw, self.dynamics.transitions(self._filtered(draw.codes)))

@@ -10,7 +10,10 @@ Every edge starts with the same chance; the released code starts from nearly the
 graph is fitted to the labels before the networks are, with sampled 0-or-1 masks, since a network can undo a
 small weight. Its score is a likelihood, since a plain squared error orients edges by their units. The linear
 causal layer and the mask layer are one non-linear layer here, and the release's attention is left out.
+The encoder gives z and g is subtracted, which has unit Jacobian, so g can be fitted while the encoder rests.
 """
+
+from typing import ClassVar
 
 import networkx
 import torch
@@ -19,8 +22,9 @@ from torch import Tensor, nn
 
 from crlkit.core.graph import Graph
 from crlkit.core.progress import say
-from crlkit.methods.base import Batch, TrainingRows
-from crlkit.methods.structural import MaskedNetworks, StructuralSettings, StructuralVae
+from crlkit.methods.base import Batch, Method, Task, TrainingRows
+from crlkit.methods.parts.causal_autoencoder import CausalAutoencoder, LabelledSettings, per_row
+from crlkit.nn.parent_networks import ParentNetworks
 from crlkit.nn.refitting import minimise
 
 GRAPH_BATCH = 128
@@ -28,48 +32,63 @@ LEAST_ERROR = 0.003
 """Below this share of variance a better fit earns little, or exact ones would earn without end."""
 
 
-class CausalVaeSettings(StructuralSettings):
+class CausalVaeSettings(LabelledSettings):
     graph_steps: int = Field(1500, ge=1)
     """Steps that learn the graph from the labels."""
     edge_cost: float = Field(0.02, ge=0)
     """λ, the nats per row that an edge must earn."""
 
 
-class CausalVae(StructuralVae):
+class CausalVae(Method):
     """Codes tied to labelled variables, with a graph learned from the labels."""
 
     name = "causal-vae"
     needs = frozenset({"labels"})
     identifies = "Each labelled variable, through its labels. Its graph may have reversed or extra edges."
     Settings = CausalVaeSettings
+    watched_terms: ClassVar[dict[str, float]] = {"reconstruction": 1.0}
+
+    def __init__(self, task: Task, settings: CausalVaeSettings) -> None:
+        super().__init__(task, settings)
+        self.model = CausalAutoencoder(task, settings, mechanisms="additive", prior="label")
 
     @property
     def graph(self) -> Graph:
         """The learned graph."""
-        names = [variable.name for variable in self.task.variables]
-        return Graph.of(
-            names, [(names[parent], names[child]) for child, parent in self.parents.nonzero().tolist()]
-        )
+        return self.model.graph
+
+    def loss(self, batch: Batch, progress: Tensor) -> dict[str, Tensor]:
+        labels, known = self.model.codec.known_codes(batch.labels, batch.known)
+        reconstruction, posterior, codes, style = self.model.reconstruct(batch.observations)
+        noise = posterior._replace(mean=posterior.mean - self.model.scm.conditionals(codes)[1])
+        terms = {
+            "labels": known * posterior.divergence(self.model.around(labels)),
+            "mechanisms": noise.divergence(),
+            "style": self.settings.style_cost * style.divergence(),
+        }
+        return {"reconstruction": reconstruction} | per_row(terms, self.settings.kl_weight(progress))
 
     def prepare(self, training: TrainingRows) -> None:
         super().prepare(training)
         values, known = training.labels()
         labelled = known.any(1)
-        chances = self._edge_chances(*self.standardised(Batch(values, values[labelled], known[labelled])))
+        chances = self._edge_chances(*self.model.codec.known_codes(values[labelled], known[labelled]))
+        parents = torch.zeros_like(chances)
         # The penalty is finite, so a cycle may be left. Its least likely edge goes.
         graph = networkx.empty_graph(len(chances), networkx.DiGraph)
         for child, parent in sorted((chances > 0.5).nonzero().tolist(), key=lambda edge: -chances[*edge]):
             if not networkx.has_path(graph, child, parent):
                 graph.add_edge(parent, child)
-                self.parents[child, parent] = 1
+                parents[child, parent] = 1
+        self.model.scm.set_parents(parents)
         say(f"Learned the graph: {self.graph}")
 
     def _edge_chances(self, labels: Tensor, known: Tensor) -> Tensor:
-        count, settings = len(self.parents), self.settings
-        networks = MaskedNetworks(self.codec, 16).to(labels.device)
-        logits = nn.Parameter(torch.zeros_like(self.parents))
+        blocks, count, settings = self.model.codec.blocks, self.task.variable_count, self.settings
+        networks = ParentNetworks(blocks, 16).to(labels.device)
+        logits = nn.Parameter(torch.zeros_like(self.model.scm.parents))
         allowed = 1 - torch.eye(count, device=labels.device)
-        average = torch.eye(count, device=labels.device)[self.codec.owner]
+        average = torch.eye(count, device=labels.device)[blocks.owner]
         average = average / average.sum(0)
 
         def loss(progress: float) -> Tensor:
@@ -77,7 +96,7 @@ class CausalVae(StructuralVae):
             uniform = torch.rand(count, GRAPH_BATCH, count, device=labels.device)
             soft = (logits[:, None] + uniform.logit(1e-6)).sigmoid()
             mask = (soft + (soft.round() - soft).detach()) * allowed[:, None]
-            errors = known[rows] * (labels[rows] - networks(labels[rows], mask)).square()
+            errors = known[rows] * (labels[rows] - networks(labels[rows], mask)[0, ..., 0]).square()
             error = errors.sum(0) / known[rows].sum(0).clamp(1) @ average
             chances = logits.sigmoid() * allowed
             cycles = chances.matrix_exp().trace() - count

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from crlkit.methods.base import Batch, Method, Task, redefault
-from crlkit.methods.variational import CodeSettings
+from crlkit.methods.parts.autoencoder import CodeSettings
 from crlkit.nn.contrast import info_nce
 from crlkit.nn.encoders import build_encoder
 from crlkit.nn.layers import mlp

@@ -10,13 +10,16 @@ order. So `finish` minimises the penalty over linear changes of the codes, which
 Unlike CausalVerse's program, the decoder reads the codes, and they are what `encode` gives.
 """
 
+from typing import Any
+
 import torch
 from pydantic import Field
 from torch import Tensor
 
 from crlkit.core.errors import CrlkitError
-from crlkit.methods.base import Task, TrainingRows
-from crlkit.methods.sequential import SequentialSettings, SequentialVae, windows
+from crlkit.methods.base import Batch, Method, Task, TrainingRows
+from crlkit.methods.parts.autoencoder import Autoencoder, Draw
+from crlkit.methods.parts.dynamics import PRIOR_RATE, Dynamics, SequentialSettings
 
 PENALISED_TRANSITIONS = 32
 """A sample of this size in each step estimates the penalty, which needs second derivatives."""
@@ -33,14 +36,14 @@ class IdolSettings(SequentialSettings):
     """w in the final change of basis. A low one lets an instantaneous edge replace weak lagged ones."""
 
 
-class Idol(SequentialVae):
+class Idol(Method):
     """A sequential VAE that allows effects within a frame, and prefers the sparsest latent process."""
 
     name = "idol"
+    needs = frozenset({"order"})
     identifies = "What TDRL does, also with effects within a frame, if the latent process is sparse."
     Settings = IdolSettings
     settings: IdolSettings
-    instantaneous = True
     basis: Tensor
     """The prior reads `basis @ codes`."""
 
@@ -48,24 +51,39 @@ class Idol(SequentialVae):
         if settings.compile:
             raise CrlkitError("idol needs second derivatives, which cannot be compiled. Leave out --compile.")
         super().__init__(task, settings)
+        self.size = settings.codes or task.variable_count
+        self.model = Autoencoder(task, settings, self.size)
+        self.dynamics = Dynamics(task, settings, self.size, instantaneous=True)
+        self.clip_frames = self.dynamics.clip_frames
         self.register_buffer("basis", torch.eye(self.size))
 
-    def penalties(self, transitions: Tensor) -> dict[str, Tensor]:
-        sample = transitions[:: max(1, len(transitions) // PENALISED_TRANSITIONS)]
-        edges = self._relative_jacobian(sample).abs() * self._edge_costs(self.settings.instantaneous_weight)
-        return {"sparsity": self.settings.sparsity * edges.sum() / len(sample)}
+    def loss(self, batch: Batch, progress: Tensor) -> dict[str, Tensor]:
+        draw = self.model.sample(self.model.posterior(batch.observations))
+        penalised = self._penalised_divergence(draw)
+        return self.dynamics.bound(self.model.nll(draw.latents, batch.observations), penalised, progress)
 
     def finish(self, training: TrainingRows) -> None:
-        super().finish(training)
-        codes = self.codes(self.survey(training, SURVEY_TRANSITIONS * self.clip_frames))
-        jacobian = self._relative_jacobian(windows(codes, self.settings.lag + 1)[:, -1])
+        self.dynamics.refit(self, training, self.model, self.model.statistics, self._penalised_divergence)
+        codes = self.dynamics.survey(training, self.model.encode, SURVEY_TRANSITIONS)
+        jacobian = self._relative_jacobian(self.dynamics.transitions(codes)[:, -1])
         self.basis.copy_(sparsest_basis(jacobian, self._edge_costs(self.settings.final_instantaneous_weight)))
 
     def encode(self, observations: Tensor) -> Tensor:
-        return super().encode(observations) @ self.basis.inverse().T
+        return self.model.encode(observations) @ self.basis.inverse().T
 
     def decode(self, codes: Tensor) -> Tensor:
-        return super().decode(codes @ self.basis.T)
+        return self.model.decode(codes @ self.basis.T)
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        return self.model.parameter_groups(self, PRIOR_RATE)
+
+    def _penalised_divergence(self, draw: Draw) -> dict[str, Tensor]:
+        transitions = self.dynamics.transitions(draw.codes)
+        every = transitions.flatten(0, 1)
+        sample = every[:: max(1, len(every) // PENALISED_TRANSITIONS)]
+        edges = self._relative_jacobian(sample).abs() * self._edge_costs(self.settings.instantaneous_weight)
+        sparsity = self.settings.sparsity * edges.sum() / len(sample)
+        return self.dynamics.divergence(draw, transitions) | {"sparsity": sparsity}
 
     def _edge_costs(self, instantaneous: float) -> Tensor:
         """In the shape of the Jacobian. A code's slope in itself is no edge."""
@@ -75,7 +93,7 @@ class Idol(SequentialVae):
 
     def _relative_jacobian(self, transitions: Tensor) -> Tensor:
         """Each row is divided by ∂r_i/∂z_{t,i}. Otherwise the penalty would reward a vague prior."""
-        jacobian = self.prior.jacobian(transitions)
+        jacobian = self.dynamics.prior.jacobian(transitions)
         return jacobian / jacobian[:, :, -1].diagonal(dim1=0, dim2=2).T[..., None, None]
 
 

@@ -7,16 +7,19 @@ column of the Jacobian is measured against its own length, because stretching th
 norm too. Columns are central differences, at a sample of the rows and codes in each step.
 """
 
+from typing import Any
+
 import torch
 from pydantic import Field
 from torch import Tensor
 
-from crlkit.methods.base import Batch, Task
-from crlkit.methods.variational import UnmixedVae, UnmixingSettings
-from crlkit.nn.gaussians import standard_log_density
+from crlkit.methods.base import Batch, Method, Task
+from crlkit.methods.parts.autoencoder import Autoencoder, UnmixingSettings
+from crlkit.nn.gaussians import standard_log_prob
 from crlkit.nn.layers import ObservationScale
 
 STEP = 0.25
+UNMIXING_RATE = 2.0
 
 
 class MechanismSparsitySettings(UnmixingSettings):
@@ -24,7 +27,7 @@ class MechanismSparsitySettings(UnmixingSettings):
     """λ, the weight of the penalty on the decoder's Jacobian."""
 
 
-class MechanismSparsity(UnmixedVae):
+class MechanismSparsity(Method):
     """A VAE in which each code moves few features."""
 
     name = "mechanism-sparsity"
@@ -34,20 +37,23 @@ class MechanismSparsity(UnmixedVae):
     Settings = MechanismSparsitySettings
 
     def __init__(self, task: Task, settings: MechanismSparsitySettings) -> None:
-        super().__init__(task, settings, settings.codes or task.variable_count)
+        super().__init__(task, settings)
+        self.model = Autoencoder(task, settings, settings.codes or task.variable_count)
         self.scale = ObservationScale(task.shape)
         self.columns = 8 if len(task.shape) == 3 else 128
 
     def loss(self, batch: Batch, progress: Tensor) -> dict[str, Tensor]:
-        posterior = self.posterior(batch.observations)
-        drawn = posterior.sample()
-        codes, log_volume = self.unmixing(drawn)
-        divergence = -((standard_log_density(codes) + posterior.entropy()).sum(1) + log_volume).mean()
+        draw = self.model.sample(self.model.posterior(batch.observations))
+        divergence = -(standard_log_prob(draw.codes).sum(1) + draw.entropy).mean()
+        kl_weight = self.settings.kl_weight(progress)
         return {
-            "reconstruction": self.reconstruction(drawn, batch.observations),
-            "divergence": self.settings.beta * self.warmth(progress) * divergence,
-            "sparsity": self.settings.sparsity * self.warmth(progress) * self._density(codes.detach()),
+            "reconstruction": self.model.nll(draw.latents, batch.observations),
+            "divergence": self.settings.beta * kl_weight * divergence,
+            "sparsity": self.settings.sparsity * kl_weight * self._density(draw.codes.detach()),
         }
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        return self.model.parameter_groups(self, UNMIXING_RATE)
 
     def _density(self, codes: Tensor) -> Tensor:
         size = codes.shape[1]
@@ -57,6 +63,6 @@ class MechanismSparsity(UnmixedVae):
             codes[position // size % len(codes)],
             STEP * torch.eye(size, device=codes.device)[moved],
         )
-        ahead, behind = self.scale(self.decode(torch.cat([centre + step, centre - step]))).chunk(2)
+        ahead, behind = self.scale(self.model.decode(torch.cat([centre + step, centre - step]))).chunk(2)
         column = (ahead - behind).flatten(1)
         return size * ((column.abs().sum(1) + 1e-3) / (column.square().sum(1) + 1e-6).sqrt()).log().mean()

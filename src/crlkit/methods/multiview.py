@@ -13,12 +13,12 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from crlkit.methods.base import Batch, Task, redefault
-from crlkit.methods.variational import CodeSettings, Vae, VaeSettings, names_with_style
+from crlkit.methods.base import Batch, Method, Task, redefault
+from crlkit.methods.parts.autoencoder import Autoencoder, AutoencoderSettings, CodeSettings
 from crlkit.nn.contrast import info_nce
 
 
-class MultiviewSettings(VaeSettings, CodeSettings):
+class MultiviewSettings(AutoencoderSettings, CodeSettings):
     batch_size: int = redefault("batch_size", 16)
     style_dim: int = Field(4, ge=0, le=512)
     """Unscored codes for what differs between the views."""
@@ -26,7 +26,7 @@ class MultiviewSettings(VaeSettings, CodeSettings):
     """w, the weight of reconstruction and of the style's divergence."""
 
 
-class Multiview(Vae):
+class Multiview(Method):
     """Content that the views of an instance share, apart from each view's own style."""
 
     name = "multiview"
@@ -35,14 +35,14 @@ class Multiview(Vae):
     Settings = MultiviewSettings
 
     def __init__(self, task: Task, settings: MultiviewSettings) -> None:
-        content = settings.codes or task.variable_count
-        super().__init__(task, settings, content + settings.style_dim)
-        self.content = content
+        super().__init__(task, settings)
+        self.content = settings.codes or task.variable_count
+        self.model = Autoencoder(task, settings, self.content, settings.style_dim)
 
     def loss(self, batch: Batch, progress: Tensor) -> dict[str, Tensor]:
         instances, views = batch.observations.shape[:2]
         observations = batch.observations.flatten(0, 1)
-        posterior = self.posterior(observations)
+        posterior = self.model.posterior(observations)
         content = posterior.mean[:, : self.content]
         squares = content.square().sum(1)
         similarity = 2 * content @ content.T - squares - squares[:, None]
@@ -51,12 +51,9 @@ class Multiview(Vae):
         view = torch.randint_like(first, views)
         drawn, partner = first + view, first + (view + 1) % views
         codes = torch.cat([content[partner], posterior.sample()[drawn, self.content :]], 1)
-        weight = self.settings.style_weight
+        weight, kl_weight = self.settings.style_weight, self.settings.kl_weight(progress)
         return {
             "contrast": info_nce(similarity, views),
-            "reconstruction": weight * self.reconstruction(codes, observations[drawn]),
-            "style": weight * self.warmth(progress) * posterior.divergence()[:, self.content :].sum(1).mean(),
+            "reconstruction": weight * self.model.nll(codes, observations[drawn]),
+            "style": weight * kl_weight * posterior.divergence()[:, self.content :].sum(1).mean(),
         }
-
-    def code_names(self, count: int) -> list[str]:
-        return names_with_style(self.content, count)

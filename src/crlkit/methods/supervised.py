@@ -12,7 +12,7 @@ from torch import Tensor
 
 from crlkit.methods.base import Batch, Method, MethodSettings, Task, TrainingRows, redefault
 from crlkit.nn.encoders import build_encoder
-from crlkit.nn.labels import LabelCodec
+from crlkit.nn.labels import LabelScale
 
 
 class SupervisedSettings(MethodSettings):
@@ -30,16 +30,15 @@ class Supervised(Method):
 
     def __init__(self, task: Task, settings: SupervisedSettings) -> None:
         super().__init__(task, settings)
-        self.codec = LabelCodec(task.variables)
+        self.codec = LabelScale(task.variables)
         self.encoder = build_encoder(task.shape, self.codec.size, task.backbone, settings.width)
 
     def prepare(self, training: TrainingRows) -> None:
         self.codec.fit(*training.labels())
 
     def loss(self, batch: Batch, progress: Tensor) -> dict[str, Tensor]:
-        assert batch.labels is not None and batch.known is not None
-        known = batch.known[:, self.codec.owner]
-        errors = known * (self.encode(batch.observations) - self.codec(batch.labels)).square()
+        labels, known = self.codec.known_codes(batch.labels, batch.known)
+        errors = known * (self.encode(batch.observations) - labels).square()
         # A mean over each variable's own labels, so that a rarely labelled one counts in full.
         return {"labels": (errors.sum(0) / known.sum(0).clamp(1)).sum()}
 

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from crlkit.methods.base import Batch, Method, Task, TrainingRows, redefault
-from crlkit.methods.variational import CodeSettings, sample_observations
+from crlkit.methods.parts.autoencoder import CodeSettings, sample_observations
 from crlkit.nn.calibration import calibrate_encoder
 from crlkit.nn.encoders import build_encoder
 
@@ -56,7 +56,7 @@ class Tcl(Method):
         self.register_buffer("unmixing", torch.eye(codes))
 
     def prepare(self, training: TrainingRows) -> None:
-        calibrate_encoder(self.encoder, sample_observations(training, self.task))
+        calibrate_encoder(self.encoder, sample_observations(training, self.task.shape))
 
     def loss(self, batch: Batch, progress: Tensor) -> dict[str, Tensor]:
         assert batch.time is not None

@@ -7,26 +7,16 @@ steps. Under a prior it may never draw anything else.
 import torch
 from torch import Tensor, nn
 
-from crlkit.nn.decoders import Decoder, PatchDecoder
 from crlkit.nn.encoders import BackboneEncoder
 
 
 def calibrate_encoder(encoder: nn.Module, observations: Tensor) -> None:
     """A backbone keeps its weights."""
-    _standardise(encoder, observations, encoder.head if isinstance(encoder, BackboneEncoder) else encoder)
+    standardise(encoder, observations, encoder.head if isinstance(encoder, BackboneEncoder) else encoder)
 
 
 @torch.no_grad()
-def calibrate_decoder(decoder: Decoder, codes: Tensor) -> None:
-    """A picture decoder starts from the mean picture, with features that follow the codes."""
-    if isinstance(decoder, PatchDecoder):
-        _standardise(decoder.trunk, codes, decoder.trunk)
-        for parameter in [*decoder.painter.modules()][-1].parameters():
-            parameter.zero_()
-
-
-@torch.no_grad()
-def _standardise(network: nn.Module, inputs: Tensor, part: nn.Module) -> None:
+def standardise(network: nn.Module, inputs: Tensor, part: nn.Module) -> None:
     """Give the outputs of each layer in `part` mean 0 and, on average, variance 1 over these inputs."""
 
     def rescale(layer: nn.Linear | nn.Conv2d, given: tuple[Tensor], output: Tensor) -> Tensor:

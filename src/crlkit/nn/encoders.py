@@ -55,7 +55,8 @@ class BackboneEncoder(nn.Module):
     def __init__(self, backbone: nn.Module, shape: tuple[int, ...], outputs: int, width: int) -> None:
         super().__init__()
         with torch.no_grad():
-            features = backbone.eval()(torch.zeros(2, *shape)).flatten(1).shape[1]
+            device = next(backbone.parameters(), torch.zeros(())).device
+            features = backbone.eval()(torch.zeros(2, *shape, device=device)).flatten(1).shape[1]
         self.backbone = backbone
         self.head = nn.Sequential(nn.LayerNorm(features), mlp(features, width, outputs))
 

@@ -22,7 +22,7 @@ class Gaussian(NamedTuple):
     def sample(self) -> Tensor:
         return self.mean + (0.5 * self.log_variance).exp() * torch.randn_like(self.mean)
 
-    def log_density(self, value: Tensor) -> Tensor:
+    def log_prob(self, value: Tensor) -> Tensor:
         return -0.5 * (
             (value - self.mean).square() * (-self.log_variance).exp() + self.log_variance + LOG_TAU
         )
@@ -40,5 +40,5 @@ class Gaussian(NamedTuple):
         )
 
 
-def standard_log_density(value: Tensor) -> Tensor:
+def standard_log_prob(value: Tensor) -> Tensor:
     return -0.5 * (value.square() + LOG_TAU)

@@ -14,6 +14,12 @@ def mlp(*widths: int, activation: Callable[[], nn.Module] = nn.SiLU) -> nn.Seque
     return nn.Sequential(*layers[:-1])
 
 
+def zero_last_layer(network: nn.Module) -> None:
+    """The network's output starts at zero."""
+    for parameter in [*network.modules()][-1].parameters():
+        nn.init.zeros_(parameter)
+
+
 class BatchedLinear(nn.Module):
     """`count` separate linear maps in one operation: (count, batch, inputs) to (count, batch, outputs)."""
 

@@ -1,13 +1,12 @@
 """The large networks of the ICM-VAE paper, for reproducing it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from crlkit.nn.decoders import Decoder
+from crlkit.nn.decoders.base import Decoder
 from crlkit.nn.layers import mlp
 
 CONVOLUTION_CHANNELS = (32, 32, 64, 64, 128, 128)
@@ -24,35 +23,25 @@ def convolutional_encoder(shape: tuple[int, ...], outputs: int) -> nn.Module:
     return nn.Sequential(*layers, nn.Flatten(), nn.Linear(math.prod(_smallest_grid(shape)), outputs))
 
 
-class BernoulliDecoder(Decoder):
-    def logits(self, codes: Tensor) -> Tensor:
-        raise NotImplementedError
-
-    def forward(self, codes: Tensor) -> Tensor:
-        return self.logits(codes).sigmoid()
-
-    def error(self, codes: Tensor, observations: Tensor) -> Tensor:
-        total = functional.binary_cross_entropy_with_logits(self.logits(codes), observations, reduction="sum")
-        return total / len(codes)
-
-
-class DenseDecoder(BernoulliDecoder):
+class DenseDecoder(Decoder):
     """The mean of one network's logits per block of codes."""
 
     def __init__(self, shape: tuple[int, ...], widths: Sequence[int]) -> None:
-        super().__init__()
+        super().__init__(shape, sum(widths), 0)
         self.shape, self.widths = shape, [width for width in widths if width]
         pixels = math.prod(shape)
         self.networks = nn.ModuleList(mlp(w, 300, 300, 1024, pixels, activation=nn.ELU) for w in self.widths)
 
-    def logits(self, codes: Tensor) -> Tensor:
+    def forward(self, codes: Tensor) -> Tensor:
         blocks = zip(self.networks, codes.split(self.widths, 1), strict=True)
-        return torch.stack([network(block) for network, block in blocks]).mean(0).view(-1, *self.shape)
+        return (
+            torch.stack([network(block) for network, block in blocks]).mean(0).view(-1, *self.shape).sigmoid()
+        )
 
 
-class ConvolutionalDecoder(BernoulliDecoder):
+class ConvolutionalDecoder(Decoder):
     def __init__(self, shape: tuple[int, ...], widths: Sequence[int]) -> None:
-        super().__init__()
+        super().__init__(shape, sum(widths), 0)
         self.shape, grid = shape, _smallest_grid(shape)
         layers: list[nn.Module] = [nn.Linear(sum(widths), math.prod(grid)), nn.Unflatten(1, grid)]
         channels = CONVOLUTION_CHANNELS[::-1]
@@ -60,8 +49,8 @@ class ConvolutionalDecoder(BernoulliDecoder):
             layers += [nn.ReLU(), nn.ConvTranspose2d(before, after, 4, 2, 1)]
         self.network = nn.Sequential(*layers)
 
-    def logits(self, codes: Tensor) -> Tensor:
-        return self.network(codes)[:, :, : self.shape[1], : self.shape[2]]
+    def forward(self, codes: Tensor) -> Tensor:
+        return self.network(codes)[:, :, : self.shape[1], : self.shape[2]].sigmoid()
 
 
 def _smallest_grid(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -69,3 +58,9 @@ def _smallest_grid(shape: tuple[int, ...]) -> tuple[int, ...]:
         CONVOLUTION_CHANNELS[-1],
         *(math.ceil(side / 2 ** len(CONVOLUTION_CHANNELS)) for side in shape[1:]),
     )
+
+
+NETWORKS: dict[str, tuple[Callable[..., nn.Module], Callable[..., Decoder]]] = {
+    "paper-dense": (dense_encoder, DenseDecoder),
+    "paper-convolutional": (convolutional_encoder, ConvolutionalDecoder),
+}

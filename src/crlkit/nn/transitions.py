@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from crlkit.nn.gaussians import standard_log_density
+from crlkit.nn.gaussians import standard_log_prob
 from crlkit.nn.layers import batched_mlp
 
 BENDS = 2
@@ -43,9 +43,9 @@ class TransitionPrior(nn.Module):
         noise, log_slope = self._noise(self._hidden(windows, self._first_layers()), windows.permute(2, 0, 1))
         return noise.T, log_slope.T
 
-    def log_density(self, windows: Tensor) -> Tensor:
+    def log_prob(self, windows: Tensor) -> Tensor:
         noise, log_slope = self(windows)
-        return standard_log_density(noise) + log_slope
+        return standard_log_prob(noise) + log_slope
 
     @torch.enable_grad()
     def jacobian(self, windows: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from crlkit.nn.layers import mlp
+from crlkit.nn.layers import mlp, zero_last_layer
 
 
 class Unmixing(nn.Module):
@@ -22,15 +22,15 @@ class Unmixing(nn.Module):
     def forward(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """The codes, and log|det| of the Jacobian for each row."""
         first, *others = self.linear.unbind()
-        values, log_volume = values @ first, self.linear.slogdet().logabsdet.sum().expand(len(values))
+        values, log_det = values @ first, self.linear.slogdet().logabsdet.sum().expand(len(values))
         for coupling, linear in zip(self.couplings, others, strict=True):
             log_scale, offset = coupling(values)
-            values, log_volume = (values * log_scale.exp() + offset) @ linear, log_volume + log_scale.sum(1)
-        return values, log_volume
+            values, log_det = (values * log_scale.exp() + offset) @ linear, log_det + log_scale.sum(1)
+        return values, log_det
 
-    def straight(self, values: Tensor) -> tuple[Tensor, Tensor]:
+    def linear_part(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """The same for the first linear map alone, which is the whole map until the others are trained."""
-        return values @ self.linear[0], self.linear[0].slogdet().logabsdet
+        return values @ self.linear[0], self.linear[0].slogdet().logabsdet.expand(len(values))
 
     def inverse(self, codes: Tensor) -> Tensor:
         first, *others = torch.linalg.inv_ex(self.linear).inverse.unbind()
@@ -52,8 +52,7 @@ class _Coupling(nn.Module):
         bit = layer // 2 % (size - 1).bit_length()
         self.register_buffer("moved", ((torch.arange(size) >> bit) + layer).remainder(2).float(), False)
         self.network = mlp(size, width, 2 * size)
-        for parameter in self.network[-1].parameters():
-            nn.init.zeros_(parameter)
+        zero_last_layer(self.network)
 
     def forward(self, values: Tensor) -> tuple[Tensor, Tensor]:
         log_scale, offset = self.network(values * (1 - self.moved)).chunk(2, 1)

@@ -7,13 +7,13 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn import functional
 
 from crlkit.core.errors import CrlkitError
 from crlkit.core.interventions import Do, parse_do, resolve
 from crlkit.core.progress import say
 from crlkit.data.dataset import Dataset
-from crlkit.methods.base import Intervenes, Method, Samples
+from crlkit.methods.base import Intervenes, Method, Redraws, Samples
+from crlkit.nn.decoders.base import with_detail
 from crlkit.nn.inputs import to_inputs, to_stored
 from crlkit.nn.seeding import seeded
 from crlkit.runs.inference import CODES_PER_BATCH, encode_dataset, label_table, read_values, row_slices
@@ -22,8 +22,6 @@ from crlkit.runs.specification import Specification
 Values = NDArray[np.float64]
 """(rows, variables)."""
 MAX_SAMPLES = 1_000_000
-UNCHANGED_BELOW = 0.05
-"""A pixel whose neighbourhood the model changes by less than about this keeps the input's detail."""
 
 
 class Editor:
@@ -36,16 +34,16 @@ class Editor:
             )
         self.specification, self.variables = specification, method.task.variables
         self.device = next(method.parameters()).device
-        if not isinstance(method, Intervenes):
+        if (model := method.offering(Intervenes)) is None:
             raise CrlkitError(f"{specification.method} has no causal model to intervene on. Train icm-vae.")
-        self._method = method
+        self._method, self._model = method, model
 
     def encode(self, data: Dataset) -> Tensor:
         codes = encode_dataset(self._method.encode, data, self.device, self._method.context_frames)
         return torch.from_numpy(codes).to(self.device)
 
     def values(self, codes: Tensor) -> Values:
-        return read_values(self._method, codes)
+        return read_values(self._model, codes)
 
     def labels(self, codes: Tensor) -> pd.DataFrame:
         """The values as a user would write them."""
@@ -74,7 +72,7 @@ class Editor:
     def intervene(self, codes: Tensor, values: Values, propagate: bool = True) -> Tensor:
         asked = torch.tensor(values, device=self.device)
         parts = zip(codes.split(CODES_PER_BATCH), asked.split(CODES_PER_BATCH), strict=True)
-        return torch.cat([self._method.intervene(*part, propagate) for part in parts])
+        return torch.cat([self._model.intervene(*part, propagate) for part in parts])
 
     @torch.no_grad()
     def redraw(self, data: Dataset, before: Tensor, after: Tensor) -> NDArray[Any]:
@@ -82,8 +80,12 @@ class Editor:
         edited = np.empty((len(data), *data.store.shape[1:]), data.store.dtype)
         for part in row_slices(len(data), data.shape):
             observations = to_inputs(torch.from_numpy(data.observations(part)).to(self.device))
-            old, new = self._method.decode(before[part]), self._method.decode(after[part])
-            edited[part] = to_stored(new + (observations - old) * _unchanged(old, new))
+            if redrawer := self._method.offering(Redraws):
+                drawn = redrawer.redraw(observations, before[part], after[part])
+            else:
+                new, old = self._model.decode(after[part]), self._model.decode(before[part])
+                drawn = with_detail(new, old, observations)
+            edited[part] = to_stored(drawn)
         return edited
 
     def edit(
@@ -96,19 +98,16 @@ class Editor:
     def sample_codes(self, count: int, do: Do, seed: int) -> Tensor:
         if not 1 <= count <= MAX_SAMPLES or seed < 0:
             raise CrlkitError(f"Ask for 1 to {MAX_SAMPLES:,} samples, with a seed of 0 or more.")
-        if not isinstance(self._method, Samples):
+        if (sampler := self._method.offering(Samples)) is None:
             raise CrlkitError(f"{self.specification.method} cannot draw samples. Train icm-vae for that.")
-        with seeded(seed), torch.no_grad():
-            sizes = (len(range(count)[part]) for part in row_slices(count, (1,)))
-            codes = torch.cat([self._method.sample_codes(size) for size in sizes])
+
+        def sampled(values: Values) -> Tensor:
+            # The same seed gives the same noise, so a relative change starts from the row's own value.
+            with seeded(seed), torch.no_grad():
+                parts = torch.tensor(values, device=self.device).split(CODES_PER_BATCH)
+                return torch.cat([sampler.sample_codes(part) for part in parts])
+
+        codes = sampled(np.full((count, len(self.variables)), np.nan))
         values = self.requested(do, codes)
         self.flag_extrapolation(values)
-        return self.intervene(codes, values)
-
-
-def _unchanged(old: Tensor, new: Tensor) -> Tensor | float:
-    """Where an object moved, the old detail would be its ghost, so only still regions keep theirs."""
-    if old.ndim == 2:
-        return 1.0
-    change = functional.avg_pool2d((new - old).square().mean(1, keepdim=True), 3, 1, 1)
-    return (-change / UNCHANGED_BELOW**2).exp()
+        return sampled(values) if do else codes

@@ -17,7 +17,7 @@ from crlkit.core.interventions import Do
 from crlkit.core.variables import Variable
 from crlkit.data.dataset import Dataset, Description
 from crlkit.data.splits import with_splits
-from crlkit.methods.base import Decodes, Intervenes, Method
+from crlkit.methods.base import Decodes, Intervenes, Method, Reads
 from crlkit.nn.inputs import to_stored
 from crlkit.nn.seeding import seeded
 from crlkit.runs.backbones import NamedNetwork
@@ -74,11 +74,11 @@ class Run:
 
     @property
     def can_decode(self) -> bool:
-        return isinstance(self.method, Decodes) and self._features is None
+        return self.method.offering(Decodes) is not None and self._features is None
 
     @property
     def can_intervene(self) -> bool:
-        return isinstance(self.method, Intervenes) and self._features is None
+        return self.method.offering(Intervenes) is not None and self._features is None
 
     @cached_property
     def editor(self) -> Editor:
@@ -99,14 +99,14 @@ class Run:
         self, observations: Any, do: Do | None = None, *, propagate: bool = True
     ) -> pd.DataFrame:
         """Each variable in the data's own units: as read from the observations, or after an intervention."""
-        if not hasattr(self.method, "read_variables"):
+        if (reader := self.method.offering(Reads)) is None:
             raise CrlkitError(
                 f"The codes of {self.specification.method} are not tied to variables. Use `encode`."
             )
         codes = torch.from_numpy(np.atleast_2d(self.encode(observations))).to(self.device)
         if do:
             codes = self.editor.intervene(codes, self.editor.requested(do, codes), propagate)
-        return label_table(self.variables, read_values(self.method, codes))
+        return label_table(self.variables, read_values(reader, codes))
 
     def counterfactual(self, observations: Any, do: Do, *, propagate: bool = True) -> Any:
         """The observations as they would have been under `do`, in the form in which they were given."""
@@ -127,11 +127,11 @@ class Run:
     @torch.no_grad()
     def decode(self, codes: Any) -> NDArray[Any]:
         """Observations, in stored form, from (rows, codes)."""
-        if not isinstance(self.method, Decodes) or not self.can_decode:
+        if (decoder := self.method.offering(Decodes)) is None or not self.can_decode:
             raise CrlkitError(f"This run of {self.specification.method} has no decoder to observations.")
         codes = torch.as_tensor(codes, dtype=torch.float32, device=self.device)
         return np.concatenate(
-            [to_stored(self.method.decode(codes[part])) for part in row_slices(len(codes), self.shape)]
+            [to_stored(decoder.decode(codes[part])) for part in row_slices(len(codes), self.shape)]
         )
 
     def sample(self, count: int, do: Do | None = None, *, seed: int = 0) -> Dataset:
@@ -165,7 +165,7 @@ def load_run(folder: str | Path, *, device: str = "auto", backbone: Any = None) 
         loaded = NamedNetwork.load(source, channels, config, stored=backbone is None) if source else None
         method = specification.build(loaded.factory if loaded else None)
     features = loaded.factory() if loaded and frozen else None
-    weights = upgrade_weights(specification.format, specification.method, under(tensors, "method/"))
+    weights = upgrade_weights(method, under(tensors, "method/"))
     for state, module in ((weights, method), (under(tensors, "backbone/"), features)):
         if module is not None:
             try:

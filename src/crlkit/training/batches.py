@@ -1,5 +1,6 @@
 """One split as batches that hold a method's declared signals and nothing else."""
 
+import copy
 import functools
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -15,10 +16,11 @@ from crlkit.core.errors import CrlkitError
 from crlkit.data.dataset import Dataset
 from crlkit.methods.base import Batch, Signal
 from crlkit.nn.inputs import to_inputs
-from crlkit.training.signals import GROUPING_COLUMNS
+from crlkit.training.signals import GROUPING_COLUMNS, subjects
 
 Rows = NDArray[np.int64]
 IN_MEMORY_BYTES = 2 << 30
+PAIRS_PER_ROW = 32
 LABELLED_SHARE = 0.25
 """However few rows have labels, they fill at least this share of a batch."""
 
@@ -37,9 +39,13 @@ class Batches:
         self._labelled = np.arange(0)
         if "labels" in signals:
             known = np.isfinite(data.factors)
-            self._columns["labels"] = torch.tensor(np.where(known, data.factors, 0), device=device)
+            exact = torch.float32 if device.type == "mps" else torch.float64  # Apple's GPUs have no float64.
+            self._columns["labels"] = torch.tensor(
+                np.where(known, data.factors, 0), dtype=exact, device=device
+            )
             self._columns["known"] = torch.tensor(known, device=device)
             self._labelled = np.flatnonzero(known[self._groups].reshape(len(self), -1).any(1))
+        self._subjects = subjects(data.table) if "groups" in signals else None
         size = len(data) * data.store[0].nbytes
         self._on_disk = size > IN_MEMORY_BYTES
         self._on_device: Tensor | None = None
@@ -51,6 +57,20 @@ class Batches:
 
     def labels(self) -> tuple[Tensor, Tensor]:
         return self._columns["labels"], self._columns["known"]
+
+    def pairs(self) -> "Batches | None":
+        if self._subjects is None:
+            return None
+        order, sizes = self._subjects.argsort(kind="stable"), np.bincount(self._subjects)
+        starts = sizes.cumsum() - sizes
+        first = np.repeat(
+            np.flatnonzero(sizes[self._subjects[order]] > 1), min(PAIRS_PER_ROW, sizes.max() - 1)
+        )
+        start, size = starts[self._subjects[order[first]]], sizes[self._subjects[order[first]]]
+        second = start + (first - start + np.random.default_rng(0).integers(1, size)) % size
+        paired = copy.copy(self)
+        paired._groups, paired._labelled = order[np.column_stack([first, second])], np.arange(0)
+        return paired if len(first) else None
 
     def batches(self, size: int, limit: int | None = None) -> Iterator[Batch]:
         chosen = np.random.default_rng(0).permutation(len(self))

@@ -1,17 +1,16 @@
 """A method's loss as fused kernels, and on a GPU as CUDA graphs."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from crlkit.core.errors import CrlkitError
-from crlkit.methods.base import Batch, Method
+from crlkit.methods.base import Batch, Loss
 from crlkit.nn.layers import has_bfloat16
 
 
-def compiled_loss(method: Method, **arguments: Any) -> Callable[[Batch, Tensor], dict[str, Tensor]]:
+def compiled_loss(module: nn.Module, plain: Loss, **arguments: Any) -> Loss:
     """`arguments` go to `torch.compile`."""
     from torch._dynamo.exc import BackendCompilerFailed
 
@@ -19,9 +18,9 @@ def compiled_loss(method: Method, **arguments: Any) -> Callable[[Batch, Tensor],
     # With `fallback_random`, noise is drawn as it is without compiling.
     options: dict[str, Any] = {
         "fallback_random": True,
-        "triton.cudagraphs": next(method.parameters()).is_cuda,
+        "triton.cudagraphs": next(module.parameters()).is_cuda,
     }
-    compiled = torch.compile(method.loss, dynamic=False, options=options, **arguments)
+    compiled = torch.compile(plain, dynamic=False, options=options, **arguments)
 
     def loss(batch: Batch, progress: Tensor) -> dict[str, Tensor]:
         try:

@@ -1,4 +1,7 @@
-"""Tuning of glibc's allocator, which otherwise costs a sixth of a step or a third of the peak memory."""
+"""Tuning of glibc's allocator, which otherwise costs a sixth of a step or a third of the peak memory.
+
+It lasts as long as the process, so it is done only in a process that is crlkit's own.
+"""
 
 import ctypes
 import platform
@@ -8,7 +11,12 @@ from contextlib import contextmanager
 TRIM_THRESHOLD, MMAP_THRESHOLD = -1, -3
 """Options of `mallopt`."""
 
-_glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+_glibc: ctypes.CDLL | None = None
+
+
+def allow_tuning() -> None:
+    global _glibc
+    _glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 def reuse_freed_memory() -> None:

@@ -7,18 +7,17 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from crlkit.methods.base import Method
+from crlkit.methods.base import Method, Stage
 from crlkit.nn.encoders import BackboneEncoder
 
 BACKBONE_RATE = 0.05
 """A pretrained backbone learns at this share of the learning rate, to keep what it knows."""
-MUON_RATE = 5.0
-"""Muon's rate as a multiple of Adam's."""
 SMALLEST_MATRIX = 24
 
 
-def build_optimizers(method: Method) -> list[torch.optim.Optimizer]:
-    settings, modules = method.settings, list(method.modules())
+def build_optimizers(stage: Stage) -> list[torch.optim.Optimizer]:
+    settings, trained, modules = stage.settings, stage.module, list(stage.module.modules())
+    own = trained.parameter_groups() if isinstance(trained, Method) else [{"params": trained.parameters()}]
     backbones = [module.backbone for module in modules if isinstance(module, BackboneEncoder)]
     pretrained = dict.fromkeys(p for backbone in backbones for p in backbone.parameters() if p.requires_grad)
     weights = (module.weight for module in modules if isinstance(module, nn.Linear | nn.Conv2d))
@@ -31,15 +30,16 @@ def build_optimizers(method: Method) -> list[torch.optim.Optimizer]:
         and min(len(weight), weight[0].numel()) >= SMALLEST_MATRIX
     )
     taken = pretrained | hidden
-    groups = [
-        group | {"params": [p for p in group["params"] if p not in taken]}
-        for group in method.parameter_groups()
-    ]
+    groups = [group | {"params": [p for p in group["params"] if p not in taken]} for group in own]
     groups.append({"params": list(pretrained), "lr": BACKBONE_RATE * settings.learning_rate})
     adam = torch.optim.Adam(
         [g for g in groups if g["params"]], settings.learning_rate, settings.adam_betas, fused=True
     )
-    return [adam, Muon(hidden, MUON_RATE * settings.learning_rate)] if hidden else [adam]
+    return (
+        [adam, Muon(hidden, stage.muon_rate * settings.learning_rate, stage.weight_decay)]
+        if hidden
+        else [adam]
+    )
 
 
 class Muon(torch.optim.Optimizer):
@@ -52,8 +52,8 @@ class Muon(torch.optim.Optimizer):
     COEFFICIENTS = (3.4445, -4.7750, 2.0315)
     ITERATIONS = 4
 
-    def __init__(self, parameters: Iterable[Tensor], rate: float) -> None:
-        super().__init__(list(parameters), {"lr": rate})
+    def __init__(self, parameters: Iterable[Tensor], rate: float, weight_decay: float = 0.0) -> None:
+        super().__init__(list(parameters), {"lr": rate, "weight_decay": weight_decay})
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
@@ -70,10 +70,11 @@ class Muon(torch.optim.Optimizer):
                 for (weight, update), whitening in zip(
                     pairs, self._whitening(torch.stack(grams)), strict=True
                 ):
+                    kept = 1 - group["lr"] * group["weight_decay"]
                     if (tallness := len(update) / update.shape[1]) > 1:
-                        weight.addmm_(update, whitening.T, alpha=-group["lr"] * tallness**0.5)
+                        weight.addmm_(update, whitening.T, beta=kept, alpha=-group["lr"] * tallness**0.5)
                     else:
-                        weight.addmm_(whitening, update, alpha=-group["lr"])
+                        weight.addmm_(whitening, update, beta=kept, alpha=-group["lr"])
 
     def _whitening(self, grams: Tensor) -> Tensor:
         """For each G = XXᵀ, the W for which WX is the Newton-Schulz iterate of X.

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from crlkit.methods.base import MethodSettings
 
 WARMUP_STEPS = 50
+PATIENCE_STEPS = 400
 DECAY_SHARE = 0.5
 """The share of all steps in which the rate falls to zero."""
 
@@ -46,6 +47,11 @@ class Schedule:
             self.end = self.settings.max_steps
         elif step >= self._shortest_hold and all(self._is_level(history, *term) for term in terms.items()):
             self.end = _end_after(step)
+
+    def consider_stopping(self, step: int, best_step: int) -> None:
+        """Stop now if the best validation loss is long ago: the model is learning its rows by heart."""
+        if step - best_step >= max(PATIENCE_STEPS, best_step / 2):
+            self.end = step
 
     @property
     def _shortest_hold(self) -> int:

@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
-from crlkit.core.errors import CrlkitError
+from crlkit.core.errors import CrlkitError, unknown_name
 from crlkit.data.dataset import Dataset
 from crlkit.methods.base import Method, MethodSettings, Signal, Task
 
@@ -15,8 +17,17 @@ REMEDIES: dict[Signal, str] = {
     "views": "Add `instance` and `view` columns to the labels, or generate with --design views.",
     "pairs": "Add `instance` and `pair` columns to the labels, or generate with --design pairs.",
     "order": "Use video with a per-frame table, or generate with --design sequences.",
+    "groups": "Name the column that tells the subjects apart with --groups.",
 }
 GROUPING_COLUMNS: dict[Signal, str] = {"order": "time", "pairs": "pair", "views": "view"}
+
+
+def subjects(table: pd.DataFrame) -> NDArray[np.int64]:
+    """Rows with the same number show one subject, from one camera, under labels that may differ."""
+    subject = "instance" if "pair" in table else "group"
+    if subject not in table:
+        return np.arange(len(table))
+    return table.groupby([key for key in (subject, "view") if key in table], dropna=False).ngroup().to_numpy()
 
 
 def available_signals(data: Dataset) -> frozenset[Signal]:
@@ -25,6 +36,7 @@ def available_signals(data: Dataset) -> frozenset[Signal]:
         "labels": bool(np.isfinite(data.factors).any()),
         "graph": data.graph is not None,
         "environment": "environment" in table and table["environment"].nunique() > 1,
+        "groups": bool((np.bincount(subjects(table)) > 1).any()),
     }
     for signal, column in GROUPING_COLUMNS.items():
         found[signal] = column in table and table.groupby("instance")[column].nunique().max() > 1
@@ -35,10 +47,13 @@ def task_for(method: type[Method], settings: MethodSettings, data: Dataset) -> T
     """`data` is the training and validation rows."""
     available = available_signals(data)
     signals = method.signals(settings, available)
-    for signal, remedy in REMEDIES.items():
-        if signal in signals - available:
-            name = getattr(method, "name", method.__name__)
-            raise CrlkitError(f"{name} needs the signal {signal!r}, which this data lacks. {remedy}")
+    if unknown := signals - REMEDIES.keys():
+        raise unknown_name("signal", min(unknown), REMEDIES)
+    if lacking := [signal for signal in REMEDIES if signal in signals - available]:
+        name = getattr(method, "name", method.__name__)
+        raise CrlkitError(
+            f"{name} needs the signal {lacking[0]!r}, which this data lacks. {REMEDIES[lacking[0]]}"
+        )
 
     def count(signal: Signal, column: str) -> int:
         return int(data.table[column].max()) + 1 if signal in signals else 0

@@ -1,42 +1,16 @@
-"""The decoders that all methods share."""
+"""The direct decoder for pictures."""
 
 import functools
 import math
-from abc import abstractmethod
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from crlkit.nn.layers import BatchedLinear, ObservationScale, mixed_precision, mlp
-
-
-class Decoder(nn.Module):
-    """Calling it turns (batch, codes) into observations."""
-
-    @abstractmethod
-    def error(self, codes: Tensor, observations: Tensor) -> Tensor:
-        """The reconstruction error, summed over an observation and averaged over the batch."""
-
-
-def build_decoder(shape: tuple[int, ...], inputs: int, width: int = 128) -> Decoder:
-    return (PatchDecoder if len(shape) == 3 else VectorDecoder)(shape, inputs, width)
-
-
-class VectorDecoder(Decoder):
-    """Its error is squared, in standard deviations of each feature."""
-
-    def __init__(self, shape: tuple[int, ...], inputs: int, width: int) -> None:
-        super().__init__()
-        self.scale = ObservationScale(shape)
-        self.network = mlp(inputs, width, width, width, shape[0])
-
-    def forward(self, codes: Tensor) -> Tensor:
-        return self.network(codes) * self.scale.deviation + self.scale.mean
-
-    def error(self, codes: Tensor, observations: Tensor) -> Tensor:
-        return (self.network(codes) - self.scale(observations)).square().sum() / len(codes)
+from crlkit.nn.calibration import standardise
+from crlkit.nn.decoders.base import Decoder
+from crlkit.nn.layers import BatchedLinear, mixed_precision, mlp, zero_last_layer
 
 
 class PatchDecoder(Decoder):
@@ -47,6 +21,8 @@ class PatchDecoder(Decoder):
     training step can paint a sample of them: its error is an unbiased estimate.
     """
 
+    name = "patch"
+    axes = (3,)
     MAX_PARTS = 16
     PATCHES_PER_STEP = 48
     mean: Tensor
@@ -56,7 +32,7 @@ class PatchDecoder(Decoder):
     """How likely a training step is to paint each patch."""
 
     def __init__(self, shape: tuple[int, ...], inputs: int, width: int) -> None:
-        super().__init__()
+        super().__init__(shape, inputs, width)
         self.channels, self.height, self.breadth = shape
         side = math.isqrt(self.height * self.breadth)
         self.patch = max(8, side // 16) if side >= 64 else max(2, side // 12)
@@ -84,6 +60,11 @@ class PatchDecoder(Decoder):
             left = min(self.PATCHES_PER_STEP, len(weight)) - chance.sum()
             chance = (chance + left * free / free.sum().clamp(1e-12)).clamp(max=1)
         self.chance.copy_(chance)
+
+    def fit(self, codes: Tensor, observations: Tensor) -> None:
+        """It starts from the mean picture, with features that follow the codes."""
+        standardise(self.trunk, codes, self.trunk)
+        zero_last_layer(self.painter)
 
     def restrict(self, visible: Tensor, part: Tensor) -> None:
         """From now on, patch p sees only the codes in the mask `visible[part[p]]`."""

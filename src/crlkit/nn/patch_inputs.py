@@ -16,8 +16,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from crlkit.core.graph import Graph
-from crlkit.nn.flows import parent_mask
-from crlkit.nn.labels import LabelCodec
+from crlkit.nn.labels import LabelScale
+from crlkit.nn.scm import parent_mask
 
 MAX_CANDIDATES = 128
 CHUNK_ROWS = 64
@@ -31,7 +31,7 @@ with children is avoided as much."""
 
 
 def choose_parts(
-    graph: Graph, codec: LabelCodec, codes: Tensor, patches: Tensor, limit: int
+    graph: Graph, codec: LabelScale, codes: Tensor, patches: Tensor, limit: int
 ) -> tuple[Tensor, Tensor]:
     """The masks of at most `limit` parts, (parts, codes), and the part of each patch.
 
@@ -42,7 +42,7 @@ def choose_parts(
         return torch.ones(1, codes.shape[1], dtype=torch.bool), torch.zeros(
             patches.shape[1], dtype=torch.long
         )
-    owners = [graph.names[index] for index in codec.owner]
+    owners = [graph.names[index] for index in codec.blocks.owner]
     tangled = [name for name in graph.order if name in determined or graph.descendants(name) & determined]
     influence = _noise_influence(graph, determined)
     preference = dict.fromkeys(tangled, 1.0)
@@ -88,14 +88,14 @@ def choose_parts(
     return torch.stack([mask(names) for names in parts]), torch.tensor(part)
 
 
-def _find_determined(graph: Graph, codec: LabelCodec, codes: Tensor) -> tuple[set[str], Tensor]:
+def _find_determined(graph: Graph, codec: LabelScale, codes: Tensor) -> tuple[set[str], Tensor]:
     """The variables that are functions of their parents, and the codes with those variables smoothed.
 
     Smoothed, an effect competes on equal terms with its causes even if its labels are coarse.
     """
     determined, smoothed = set(), codes.clone()
-    for index, (variable, block) in enumerate(zip(codec.variables, codec.blocks, strict=True)):
-        parents = codes[:, : codec.size][:, parent_mask(graph).to(codes.device)[index, codec.owner]]
+    for index, (variable, block) in enumerate(zip(codec.variables, codec.blocks.slices, strict=True)):
+        parents = codes[:, : codec.size][:, parent_mask(graph).to(codes.device)[index, codec.blocks.owner]]
         neighbours = 16 + 4 * parents.shape[1]
         if variable.kind != "categorical" and parents.shape[1] and len(codes) > 2 * neighbours:
             values = codes[:, block]

@@ -1,0 +1,1 @@
+"""The parts that methods are put together from."""
