@@ -35,7 +35,7 @@ def command(
     no_context
         Leave out chance levels, ceilings and intervals.
     counterfactual_rows
-        Rows on which counterfactuals are tested: 256 by default, 0 for none.
+        Edits that test each variable: by default 64 to 256, by their size. 0 for none.
     """
     with users_code(plugin):
         evaluation = evaluate(

@@ -18,7 +18,7 @@ from crlkit.data.media.images import resized
 from crlkit.scenes.base import SCENES, Scene
 from crlkit.scm.model import Array, Values, with_values
 
-CHECKED_ROWS = 6
+CHECKED_ROWS, MATCHED_AT_ONCE = 6, 128
 TOLERANCE = 0.3
 """Mean pixel difference, of 255, that rounding on another machine or an unrecorded nuisance may cause."""
 
@@ -116,25 +116,33 @@ class GridSimulator(Simulator):
         """The grid points that have each set of truncated labels."""
         exact = np.column_stack([self._values[name] for name in self._columns])
         candidates: dict[tuple[float, ...], list[int]] = {}
-        # A label that is a whole number up to rounding may have been truncated to either side.
+        # An effect that is a whole number up to rounding may have been truncated to either side.
+        slack = np.array([1e-9 * bool(self.scm.graph.parents(name)) for name in self._columns])
+        exact = np.where(slack, exact, exact.round(9))
         for point, sides in enumerate(
-            zip(*(np.trunc(exact + e).tolist() for e in (-1e-9, 1e-9)), strict=True)
+            zip(*(np.trunc(exact + e).tolist() for e in (-slack, slack)), strict=True)
         ):
             for labels in product(*map(set, zip(*sides, strict=True))):
                 candidates.setdefault(labels, []).append(point)
         return candidates
 
     def _recall(self, positions: Integers) -> tuple[Draw, Integers, Any]:
-        for position in np.unique(positions[self._points[positions] < 0]):
-            self._points[position] = self._closest(position, self._candidates[self._labels[position]])
+        new = np.unique(positions[self._points[positions] < 0])
+        for start in range(0, len(new), MATCHED_AT_ONCE):
+            self._locate(new[start : start + MATCHED_AT_ONCE])
         request = np.arange(len(positions))
         return Draw({"instance": request}, take(self._noise, self._points[positions])), request, request
 
-    def _closest(self, position: int, points: list[int]) -> int:
-        if len(points) == 1:
-            return points[0]
-        drawn = self.observe(take(self._values, points), np.zeros(len(points), np.int64))
-        return points[_distances(drawn, self.data.observations([position])).argmin()]
+    def _locate(self, positions: Integers) -> None:
+        """Where several grid points have a row's labels, the one that looks most like it is taken."""
+        candidates = {position: self._candidates[self._labels[position]] for position in positions}
+        self._points[positions] = [points[0] for points in candidates.values()]
+        if doubtful := [(row, point) for row, points in candidates.items() if points[1:] for point in points]:
+            rows, points = np.transpose(doubtful)
+            drawn = self.observe(take(self._values, points), np.zeros_like(points))
+            order = np.lexsort((_distances(drawn, self.data.observations(rows)), rows))
+            closest = order[np.unique(rows[order], return_index=True)[1]]
+            self._points[rows[closest]] = points[closest]
 
 
 def simulator_for(data: Dataset) -> Simulator | None:

@@ -1,5 +1,6 @@
 """Whatever a user asks to have evaluated, as a function from a dataset to codes."""
 
+import copy
 import functools
 import math
 import os
@@ -25,6 +26,7 @@ from crlkit.runs.run import Run, load_run
 
 def resolve(model: Any, device: str = "auto") -> Any:
     """A run folder becomes its Run and `module:name` its object. A pretrained model stays a name."""
+    is_ours = isinstance(model, str | os.PathLike | type)
     if isinstance(model, str | os.PathLike):
         name = os.fspath(model)
         if names_code(name):
@@ -37,18 +39,17 @@ def resolve(model: Any, device: str = "auto") -> Any:
         model = NamedNetwork.load(model, 0).network if issubclass(model, nn.Module) else model()
     if not (isinstance(model, Run) or callable(model)):
         raise CrlkitError(f"Cannot evaluate a {type(model).__name__}. Pass a run, a module or a function.")
-    return model
+    return _on_device(model, choose_device(device)) if is_ours or device != "auto" else model
 
 
 def codes_of(model: Any, data: Dataset, device: str = "auto") -> NDArray[Any]:
-    """`model` comes from `resolve`. A user's module is left on its device and in its mode."""
+    """`model` comes from `resolve`. A module runs where its weights are, and is left in its mode."""
     if isinstance(model, Run):
         return model.encode(data)
     if isinstance(model, str):
         target = choose_device(device)
         return np.asarray(NamedNetwork.load(model, data.shape[0]).features(data, target).store)
-    module = model if isinstance(model, nn.Module) else getattr(model, "__self__", None)
-    weight: torch.Tensor | None = next(module.parameters(), None) if isinstance(module, nn.Module) else None
+    module, weight = _module_and_weight(model)
     if weight is None:
         weight = torch.zeros((), device="cpu" if device == "auto" else choose_device(device))
     with _evaluating(module):
@@ -60,6 +61,22 @@ def codes_table(run: Run, data: Dataset) -> pd.DataFrame:
     needless = run.code_names + ["instance"] * data.table["instance"].is_unique
     keys = data.row_keys.drop(columns=needless, errors="ignore")
     return pd.concat([keys, pd.DataFrame(run.encode(data), columns=run.code_names)], axis=1)
+
+
+def _module_and_weight(model: Any) -> tuple[Any, torch.Tensor | None]:
+    """The module that is the model, or whose method it is, and its first weight."""
+    module = model if isinstance(model, nn.Module) else getattr(model, "__self__", None)
+    return module, next(module.parameters(), None) if isinstance(module, nn.Module) else None
+
+
+def _on_device(model: Any, device: torch.device) -> Any:
+    """A copy is moved, so that the user's own module stays where it is."""
+    _, weight = _module_and_weight(model)
+    if weight is None or weight.device == torch.empty(0, device=device).device:
+        return model
+    model = copy.deepcopy(model)
+    _module_and_weight(model)[0].to(device)
+    return model
 
 
 def _call(encoder: Callable[..., Any], dtype: torch.dtype, inputs: torch.Tensor) -> Any:

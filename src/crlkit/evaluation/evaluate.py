@@ -9,20 +9,18 @@ import numpy as np
 from crlkit.core.errors import CrlkitError
 from crlkit.data.dataset import Dataset
 from crlkit.data.loading import load_data
-from crlkit.data.simulation import simulator_for
-from crlkit.evaluation.counterfactuals import MOST_VARIABLES, Examiner
+from crlkit.data.simulation import Simulator, simulator_for
+from crlkit.evaluation.collapse import collapse
+from crlkit.evaluation.counterfactuals.examiner import MOST_VARIABLES
+from crlkit.evaluation.counterfactuals.runs import examine_run
 from crlkit.evaluation.encoders import codes_of, resolve
 from crlkit.evaluation.intervened import score_intervened
-from crlkit.evaluation.predictor import train_reader
 from crlkit.evaluation.results import Evaluation
 from crlkit.evaluation.sequences import has_both_kinds, score_apart
 from crlkit.metrics.problem import FOLDS, Unscorable
 from crlkit.metrics.scoring import score
 from crlkit.runs.remembered import OTHER_DATA
 from crlkit.runs.run import Run
-
-COUNTERFACTUAL_ROWS = 256
-COUNTERFACTUAL_BYTES = 64 << 20
 
 
 def evaluate(
@@ -45,7 +43,7 @@ def evaluate(
         model: A Run or its folder; a module or any callable, which gets floats in [0, 1] shaped (batch,
             channels, height, width); `module:name`; or a pretrained model as `hf://OWNER/NAME` or a folder.
         data: Anything that `load_data` takes, with its `options`. By default, what the run was trained on.
-        counterfactual_rows: How many rows test a method that can intervene: 256 by default, 0 for none.
+        counterfactual_rows: Edits that test each variable: by default 64 to 256, by their size. 0 for none.
         intervened: Also score independently set variables, where a simulator or a split has them.
 
     The other arguments are those of `score`.
@@ -78,8 +76,9 @@ def evaluate(
         groups, of_clips = rows.table[unit].to_numpy()[order], None
         scores = scorer(rows.factors[order], codes[order], groups=groups, variables=rows.variables)
     result = Evaluation(**vars(scores), split=split, global_scores=of_clips.to_dict() if of_clips else None)
+    result.collapse = collapse(model, rows, codes, scores)
     simulator = cache(partial(simulator_for, rows))
-    if intervened and (names := [name for name in ("mcc", "r2") if name in result]):
+    if intervened and (names := [name for name in ("mcc", "r2", "r2_diag", "r2_sep") if name in result]):
         plain = partial(scorer, metrics=names, protocol="default", context=False)
         encode = partial(codes_of, model, device=device)
         result.intervened = score_intervened(dataset, simulator, encode, plain, seed)
@@ -89,25 +88,21 @@ def evaluate(
         if not model.specification.was_trained_on(dataset):
             result.warnings.append(OTHER_DATA)
         if model.can_intervene and counterfactual_rows != 0:
-            affordable = max(8, COUNTERFACTUAL_BYTES // rows.store[0].nbytes)
-            chosen = rows.subset(
-                np.sort(order[: counterfactual_rows or min(COUNTERFACTUAL_ROWS, affordable)])
-            )
-            _add_counterfactuals(result, model, dataset, chosen)
+            world = None if "time" in rows.table else simulator()
+            _add_counterfactuals(result, model, dataset, rows, world, counterfactual_rows)
     return result
 
 
-def _add_counterfactuals(result: Evaluation, run: Run, data: Dataset, rows: Dataset) -> None:
-    can_train = {"train", "validation"} <= set(data.table["split"])
-    reference = data.split("train") if can_train else data
-    labelled = {data.variables[column] for column in np.flatnonzero(np.isfinite(reference.factors).any(0))}
-    if data.shape != run.shape or not labelled >= set(run.variables):
+def _add_counterfactuals(
+    result: Evaluation, run: Run, data: Dataset, rows: Dataset, simulator: Simulator | None, count: int | None
+) -> None:
+    training = data.split("train") if (data.table["split"] == "train").any() else data
+    labelled = {data.variables[column] for column in np.flatnonzero(np.isfinite(training.factors).any(0))}
+    if data.shape != run.shape or not run.variables or not labelled >= set(run.variables):
         result.warnings.append(
             "Counterfactuals were not scored: this data differs from the run's in size or variables."
         )
         return
     if len(run.variables) > MOST_VARIABLES:
         result.warnings.append(f"Counterfactuals were scored for the first {MOST_VARIABLES} variables only.")
-    reader = train_reader(run, data) if can_train and len(labelled) == len(data.variables) else None
-    simulator = None if "time" in rows.table else simulator_for(rows)
-    result.counterfactuals = Examiner(run, rows, reference, simulator, reader, result.seed).scores()
+    result.counterfactuals = examine_run(run, rows, training, simulator, count, result.seed)

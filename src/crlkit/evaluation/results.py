@@ -1,6 +1,8 @@
 """The result of an evaluation: scores, and what else the model allows to be tested."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from html import escape
 from typing import Any
 
 from rich import box
@@ -8,35 +10,52 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from crlkit.metrics.results import Scores, shown
+from crlkit.metrics.results import Scores, html_table, shown
 from crlkit.structure.results import LearnedGraph
 
-COUNTERFACTUAL_COLUMNS = {
+Rows = tuple[list[str], list[list[str]]]
+"""A table's heading and lines."""
+FIGURES = {
     "error": "Error",
-    "error_of_mean_image": "of the mean image",
     "effectiveness": "Effectiveness",
-    "effectiveness_on_real": "on real data",
-    "effectiveness_unchanged": "of no change",
+    "side_effects": "Side effects",
+    "spill": "Spill",
+    "identity": "Identity",
+    "realism": "Realism",
     "reversibility": "Reversibility",
     "mechanism_error": "Mechanism error",
 }
-TERMINAL_COLUMNS = {
-    "Error\n(mean image)": ("error", "error_of_mean_image"),
-    "Effectiveness\n(real data)": ("effectiveness", "effectiveness_on_real"),
-    "Reversibility": ("reversibility",),
-    "Mechanism\nerror": ("mechanism_error",),
+BRIEF = ("error", "effectiveness", "side_effects", "identity", "realism")
+BASELINES = {
+    "unchanged": "doing nothing",
+    "mean": "the mean",
+    "shifted": "input + mean change",
+    "truth": "the truth",
 }
+OF_CLIPS = "Global variables, from each clip's mean code"
+VERDICT_STYLES = {"good": "green", "weak": "yellow", "failed": "bold red"}
+COUNTERFACTUAL_LEGEND = (
+    "Error is the squared distance from the true counterfactual, where doing nothing scores 1. "
+    "Effectiveness is how far a separate predictor reads an edit from the value asked for, in standard "
+    "deviations or as the share of wrong categories. Side effects are changes in variables that should "
+    "stay, and spill is the share of the change on pixels that should stay. For these, lower is better. "
+    "Identity is 1 if each edit is nearest to its own subject, and 0 at chance. Realism is the share of "
+    "edits with the fine detail of real pictures. Under each variable stand trivial editors: doing nothing, "
+    "the mean training observation for the new labels, and the input plus the difference of two such means."
+)
 
 
 @dataclass(eq=False, repr=False)
 class Evaluation(Scores):
     split: str = "test"
     counterfactuals: dict[str, Any] | None = None
-    """For a method that can intervene: `variables`, each with its figures, and `composition`."""
+    """For a method that can intervene: the verdicts and figures of `variables`, `pairs`, `composition`."""
     graph: dict[str, Any] | None = None
     """The estimated graph, if it was learned."""
     global_scores: dict[str, Any] | None = None
     """For clips, `Scores.to_dict()` of the global variables. The other scores are then of per-frame ones."""
+    collapse: str | None = None
+    """How the model has collapsed, if it has."""
     intervened: dict[str, Any] | None = None
     """`Scores.to_dict()` of MCC and R² on rows whose variables were set independently, and their `source`."""
 
@@ -48,17 +67,27 @@ class Evaluation(Scores):
     def caption(self) -> str:
         return f"Split {self.split}{', per-frame variables' * bool(self.global_scores)}. {super().caption}"
 
-    def counterfactual_table(self) -> tuple[list[str], list[list[str]]]:
-        """The heading and the lines."""
-        variables = (self.counterfactuals or {}).get("variables", {})
-        keys = [
-            key for key in COUNTERFACTUAL_COLUMNS if any(key in figures for figures in variables.values())
-        ]
-        lines = [[name, *(shown(figures.get(key)) for key in keys)] for name, figures in variables.items()]
-        return ["Variable set", *(COUNTERFACTUAL_COLUMNS[key] for key in keys)], lines
+    def verdict_table(self) -> Rows:
+        """It has no lines for a run that was scored before there were verdicts."""
+        entries = self._edits().items()
+        lines = [[name, entry["verdict"], entry["reason"]] for name, entry in entries if "verdict" in entry]
+        return ["Variable set", "Verdict", "Reason"], lines
+
+    def counterfactual_table(self) -> Rows:
+        """The model's line for each variable, and then an indented one for each baseline."""
+        keys, lines = self._measured(FIGURES), []
+        for name, entry in self._edits().items():
+            baselines = {
+                f"  {BASELINES[key]}": figures for key, figures in entry.get("baselines", {}).items()
+            }
+            for title, figures in [(name, entry), *baselines.items()]:
+                lines.append([title, *(shown(figures.get(key)) for key in keys)])
+        return ["Variable set", *(FIGURES[key] for key in keys)], lines
 
     def intervened_line(self) -> str:
-        scores, parts = Scores.from_dict(self.intervened or {"metrics": {}, "warnings": []}), []
+        if not self.intervened:
+            return ""
+        scores, parts = Scores.from_dict(self.intervened), []
         for entry in scores.metrics.values():
             name, lowest = min(entry["per_factor"].items(), key=lambda item: item[1] or 0)
             parts.append(f"{entry['title']} {shown(entry['value'])} (lowest: {name}, {shown(lowest)})")
@@ -70,32 +99,68 @@ class Evaluation(Scores):
         return f"Composition: edits that change nothing drift by {figures}."
 
     def __rich__(self) -> Group:
-        lines = ["", str(self.learned_graph)] if self.graph else []
-        stored = self.global_scores
-        of_clips: list[Any] = (
-            ["", "Global variables, from each clip's mean code", Scores.from_dict(stored)] if stored else []
-        )
+        parts: list[Any] = [Text(self.collapse, "bold red"), ""] if self.collapse else []
+        parts.append(super().__rich__())
+        if self.global_scores:
+            parts += [
+                "",
+                OF_CLIPS,
+                Scores.from_dict(self.global_scores),
+            ]
         if self.intervened:
-            of_clips += ["", Text(self.intervened_line())]
-        return Group(self._tables(), *of_clips, *map(Text, lines))
+            parts += ["", Text(self.intervened_line())]
+        if self.counterfactuals:
+            parts += ["", *self._brief_counterfactuals(self.counterfactuals["rows"])]
+        if self.graph:
+            parts += ["", Text(str(self.learned_graph))]
+        return Group(*parts)
 
-    def _tables(self) -> Group:
-        if not self.counterfactuals:
-            return super().__rich__()
-        variables = self.counterfactuals["variables"]
-        columns = {
-            title: keys
-            for title, keys in TERMINAL_COLUMNS.items()
-            if any(keys[0] in f for f in variables.values())
-        }
+    def _repr_html_(self) -> str:
+        def paragraph(text: object) -> str:
+            return f"<p>{escape(str(text))}</p>"
+
+        parts = [f"<p><strong>{escape(self.collapse)}</strong></p>"] if self.collapse else []
+        parts.append(super()._repr_html_())
+        if self.global_scores:
+            parts += [paragraph(OF_CLIPS), Scores.from_dict(self.global_scores)._repr_html_()]
+        if self.intervened:
+            parts.append(paragraph(self.intervened_line()))
+        if self.counterfactuals:
+            tables = (html_table(*table) for table in (self.verdict_table(), self.counterfactual_table()))
+            parts += [*tables, paragraph(COUNTERFACTUAL_LEGEND), paragraph(self.composition_line())]
+        if self.graph:
+            parts.append(f"<pre>{escape(str(self.learned_graph))}</pre>")
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+    def _brief_counterfactuals(self, rows: int) -> list[Any]:
+        keys, findings = self._measured(BRIEF), []
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
         table.add_column("Variable set", overflow="fold")
-        for heading in columns:
-            table.add_column(heading, justify="right")
-        for name, figures in variables.items():
-            cells = ([shown(figures.get(key)) for key in keys] for keys in columns.values())
-            table.add_row(
-                Text(name), *(" (".join(cell) + ")" if all(cell) and cell[1:] else cell[0] for cell in cells)
-            )
-        title = f"Counterfactuals of {self.counterfactuals['rows']:,} rows; lower is better"
-        return Group(super().__rich__(), "", Text(title), "", table, "", Text(self.composition_line()))
+        table.add_column("Verdict", no_wrap=True)
+        for key in keys:
+            ideal = int(key in ("identity", "realism"))
+            table.add_column(f"{FIGURES[key]}\n(best {ideal})", justify="right", no_wrap=True)
+        for name, entry in self._edits().items():
+            verdict = Text(entry.get("verdict", ""), VERDICT_STYLES.get(entry.get("verdict"), ""))
+            table.add_row(Text(name), verdict, *(shown(entry.get(key)) for key in keys))
+            if trivial := entry.get("baselines", {}).get("shifted"):
+                table.add_row("  trivial", "", *(shown(trivial.get(key)) for key in keys), style="dim")
+            if verdict.plain not in ("", "good"):
+                findings.append(
+                    Text.assemble(
+                        f"{name} is " if verdict.plain == "weak" else f"{name} ",
+                        verdict,
+                        f". {entry['reason']}",
+                    )
+                )
+            if entry.get("predictor_useful") is False:
+                findings.append(Text(f"The predictor cannot read {name}, so ignore its effectiveness."))
+        title = f"Counterfactuals of {rows:,} rows. The trivial editor adds the mean change to the input."
+        return [Text(title), "", table, "", *findings, Text(self.composition_line())]
+
+    def _edits(self) -> dict[str, Any]:
+        scores = self.counterfactuals or {}
+        return scores.get("variables", {}) | ({"all at once": scores["pairs"]} if scores.get("pairs") else {})
+
+    def _measured(self, keys: Iterable[str]) -> list[str]:
+        return [key for key in keys if any(entry.get(key) is not None for entry in self._edits().values())]

@@ -157,7 +157,7 @@ class Scores(Mapping[str, float]):
         tables = [self.by_score(), self.by_factor(abbreviate=False)] if self.metrics else []
         caption, *notes = (f"<p>{escape(text)}</p>" for text in (self.caption, *self._notes()))
         # These classes keep Jupyter from reading the dollar signs in a name as a formula.
-        body = "".join([caption, *(_html_table(*table) for table in tables), *notes])
+        body = "".join([caption, *(html_table(*table) for table in tables), *notes])
         return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
 
     def __repr__(self) -> str:
@@ -190,7 +190,7 @@ def _table(heading: list[str], lines: list[list[str]]) -> "Table":
     return table
 
 
-def _html_table(heading: list[str], lines: list[list[str]]) -> str:
+def html_table(heading: list[str], lines: list[list[str]]) -> str:
     def row(tag: str, cells: list[str]) -> str:
         sides = ("left" if title in WORD_COLUMNS else "right" for title in heading)
         return "".join(
