@@ -16,7 +16,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
-from crlkit.data.generation import generate
+from crlkit.data.simulation.generation import generate
 from crlkit.scenes.base import SCENES
 from crlkit.scenes.solid.scene import SolidScene
 

@@ -10,10 +10,10 @@ if TYPE_CHECKING:
     from crlkit.core.errors import CrlkitError as CrlkitError
     from crlkit.core.graph import Graph as Graph
     from crlkit.core.variables import Variable as Variable
-    from crlkit.data.clips import counterfactual_clip as counterfactual_clip
     from crlkit.data.dataset import Dataset as Dataset
-    from crlkit.data.generation import generate as generate
     from crlkit.data.loading import load_data as load_data
+    from crlkit.data.simulation.clips import counterfactual_clip as counterfactual_clip
+    from crlkit.data.simulation.generation import generate as generate
     from crlkit.evaluation.evaluate import evaluate as evaluate
     from crlkit.evaluation.inspection import inspect as inspect
     from crlkit.methods.base import Method as Method
@@ -46,9 +46,9 @@ _HOMES = {
     "SCM": "scm.model",
     "Scene": "scenes.base",
     "Variable": "core.variables",
-    "counterfactual_clip": "data.clips",
+    "counterfactual_clip": "data.simulation.clips",
     "evaluate": "evaluation.evaluate",
-    "generate": "data.generation",
+    "generate": "data.simulation.generation",
     "inspect": "evaluation.inspection",
     "learn_graph": "structure.learning",
     "load_data": "data.loading",

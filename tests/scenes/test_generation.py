@@ -1,3 +1,5 @@
+import resource
+import signal
 import subprocess
 import sys
 from typing import ClassVar
@@ -9,8 +11,7 @@ from PIL import Image
 
 from crlkit import CrlkitError, generate, load_data
 from crlkit.core.files import REPLACEMENT
-from crlkit.data import rendering
-from crlkit.data.simulation import simulator_for
+from crlkit.data.simulation import rendering, simulator_for
 from crlkit.data.store import open_store
 from crlkit.scenes.pendulum import Pendulum
 
@@ -88,6 +89,23 @@ def test_the_source_gives_the_same_data_again(settings):
     data = generate("pendulum", samples=12, size=16, **settings)
     again = load_data(data.description.source, stored=True, **data.description.options)
     np.testing.assert_array_equal(again.store, data.store)
+
+
+def test_a_relative_change_starts_from_each_rows_own_value():
+    before, after = (generate("synthetic", samples=50, graph="z1->z2", do=do) for do in ({}, ["z1+=2"]))
+    np.testing.assert_allclose(after.factors[:, 0], before.factors[:, 0] + 2)
+    assert np.array_equal(after.factors[:, 2:], before.factors[:, 2:])
+    assert (after.factors[:, 1] != before.factors[:, 1]).all() and simulator_for(after) is not None
+
+
+def test_a_failed_write_names_its_place(tmp_path):
+    def limit_files():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
+
+    command = [sys.executable, "-m", "crlkit", "generate", "synthetic", "--out", str(tmp_path / "full")]
+    done = subprocess.run(command, capture_output=True, text=True, preexec_fn=limit_files)
+    assert done.returncode == 1 and f"File too large: {tmp_path / 'full'}" in done.stderr
 
 
 def test_export_writes_causalverses_layout_and_replaces_an_earlier_one(tmp_path):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from crlkit import CrlkitError, Intervention, generate
-from crlkit.data.clips import counterfactual_clip
+from crlkit.data.simulation.clips import counterfactual_clip
 from crlkit.scm.model import cause
 from crlkit.scm.temporal import TemporalSCM, start, state
 

@@ -6,8 +6,8 @@ from typing import Any
 from crlkit.core.files import digest
 from crlkit.core.progress import quiet
 from crlkit.data.dataset import Dataset
-from crlkit.data.generation import generate
 from crlkit.data.loading import load_data
+from crlkit.data.simulation.generation import generate
 
 GENERATED_OPTIONS = ("samples", "size")
 

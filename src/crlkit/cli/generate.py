@@ -54,11 +54,11 @@ def command(
     force
         Replace a different dataset in the folder.
     """
-    from crlkit.data.generation import generate
+    from crlkit.data.simulation.generation import generate
 
     flags = {"samples": samples, "design": design, "size": size, "renderer": renderer, "workers": workers}
     flags_with_defaults = {"out": out, "seed": seed, "export": export, "force": force}
-    arguments = flags | flags_with_defaults | {"do": parse_assignments(do, "--do")}
+    arguments = flags | flags_with_defaults | {"do": do}
     assigned = parse_assignments(settings, "--set")
     if key := min(assigned.keys() & {"scene", *arguments}, default=None):
         raise CrlkitError(f"{key} is not set with --set. Write --{key} instead.")

@@ -140,7 +140,7 @@ def _from_memory(arrays: Any, options: DataOptions, conversion: Conversion | Non
 
 
 def _generated(scene: Any, options: DataOptions) -> Dataset:
-    from crlkit.data.generation import generate
+    from crlkit.data.simulation.generation import generate
 
     kind = SCENES.get(scene) if isinstance(scene, type) else type(scene)
     say(f"Using the scene {SCENES.reference(kind)}")

@@ -8,16 +8,17 @@ import numpy as np
 
 from crlkit.core.errors import CrlkitError
 from crlkit.data.dataset import Dataset
+from crlkit.data.leaks import unseen
 from crlkit.data.loading import load_data
 from crlkit.data.simulation import Simulator, simulator_for
+from crlkit.evaluation.codes import score_codes
 from crlkit.evaluation.collapse import collapse
 from crlkit.evaluation.counterfactuals.examiner import MOST_VARIABLES
 from crlkit.evaluation.counterfactuals.runs import examine_run
 from crlkit.evaluation.encoders import codes_of, resolve
 from crlkit.evaluation.intervened import score_intervened
 from crlkit.evaluation.results import Evaluation
-from crlkit.evaluation.sequences import has_both_kinds, score_apart
-from crlkit.metrics.problem import FOLDS, Unscorable
+from crlkit.metrics.problem import Unscorable
 from crlkit.metrics.scoring import score
 from crlkit.runs.remembered import OTHER_DATA
 from crlkit.runs.run import Run
@@ -56,30 +57,17 @@ def evaluate(
     dataset = model.load_data(data, **options) if isinstance(model, Run) else load_data(data, **options)
     if not dataset.variables:
         raise Unscorable("The data has no labels to score against. Give them with --labels FILE.")
-    rows = dataset.split(split)
-    # Published protocols cut the rows in half as they come, and files are often sorted by factor.
-    order = np.random.default_rng(seed).permutation(len(rows))
-    codes = codes_of(model, rows, device)
-    scorer = partial(
-        score,
-        metrics=metrics,
-        protocol=protocol,
-        context=context,
-        seed=seed,
-        code_names=model.code_names if isinstance(model, Run) else None,
+    rows, left_out = unseen(dataset, split)
+    codes, code_names = codes_of(model, rows, device), model.code_names if isinstance(model, Run) else None
+    scores, of_clips = score_codes(
+        rows, codes, metrics=metrics, protocol=protocol, context=context, seed=seed, code_names=code_names
     )
-    if protocol == "default" and has_both_kinds(rows):
-        scores, of_clips = score_apart(rows.subset(order), codes[order], scorer)
-    else:
-        # Held-out scores need enough groups to fill their folds.
-        unit = "group" if "group" in rows.table and rows.table["group"].nunique() >= FOLDS else "instance"
-        groups, of_clips = rows.table[unit].to_numpy()[order], None
-        scores = scorer(rows.factors[order], codes[order], groups=groups, variables=rows.variables)
     result = Evaluation(**vars(scores), split=split, global_scores=of_clips.to_dict() if of_clips else None)
+    result.warnings += left_out
     result.collapse = collapse(model, rows, codes, scores)
     simulator = cache(partial(simulator_for, rows))
     if intervened and (names := [name for name in ("mcc", "r2", "r2_diag", "r2_sep") if name in result]):
-        plain = partial(scorer, metrics=names, protocol="default", context=False)
+        plain = partial(score, metrics=names, context=False, seed=seed, code_names=code_names)
         encode = partial(codes_of, model, device=device)
         result.intervened = score_intervened(dataset, simulator, encode, plain, seed)
     if isinstance(model, Run):

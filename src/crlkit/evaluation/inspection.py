@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from crlkit.core.errors import CrlkitError
-from crlkit.core.files import cache_folder, replacing
+from crlkit.core.files import cache_folder, claiming, replacing
 from crlkit.data.dataset import SPLITS, Dataset
 from crlkit.data.inspection import contact_sheet, describe_variable, split_warnings
 from crlkit.data.loading import load_data
@@ -27,6 +27,11 @@ def inspect(data: Any, *, sheet: str | os.PathLike[str] | None = None, **options
     """
     if sheet is not None and Path(sheet).suffix.lower() != ".png":
         raise CrlkitError(f"The contact sheet is a PNG file, but got {sheet}. End the name with .png.")
+    with claiming("inspect", [None if sheet is None else Path(sheet)]):
+        return _described(data, sheet, options)
+
+
+def _described(data: Any, sheet: str | os.PathLike[str] | None, options: dict[str, Any]) -> dict[str, Any]:
     learn = wants_learning(options)
     data = load_data(data, **options)
     data, learned = with_learned_graph(data) if learn else (data, None)

@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from crlkit.data.dataset import Dataset
+from crlkit.data.dataset import INTERVENED, Dataset
 from crlkit.data.simulation import Simulator
-from crlkit.evaluation.sequences import Scorer
+from crlkit.evaluation.sequences import Scorer, subjects_of
 from crlkit.metrics.problem import Unscorable
 
-SPLIT = "intervened"
 ROWS, FEWEST_ROWS, PIXELS = 512, 128, 512 * 128 * 128
 
 
@@ -26,7 +25,7 @@ def score_intervened(
     seed: int,
 ) -> dict[str, Any] | None:
     """From the data's own intervened split, or else from its simulator. None if it has neither."""
-    given, unseen = (data.table["split"] == SPLIT).to_numpy(), set()
+    given, unseen = (data.table["split"] == INTERVENED).to_numpy(), set()
     if given.any():
         rows, source = data.subset(given), "split"
     elif world := simulator():
@@ -46,7 +45,7 @@ def score_intervened(
         scores = scorer(
             rows.factors[:, kept],
             encode(rows),
-            groups=rows.table["instance"].to_numpy(),
+            groups=subjects_of(rows) if source == "split" else rows.table["instance"].to_numpy(),
             variables=[rows.variables[position] for position in kept],
         )
     except Unscorable:

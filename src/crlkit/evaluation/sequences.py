@@ -19,6 +19,11 @@ Scorer = Callable[..., Scores]
 """`score`, with its options filled in."""
 
 
+def subjects_of(data: Dataset) -> NDArray[np.int64]:
+    """A number for each row's group, or else its instance. Rows that share one are not independent."""
+    return data.table["group" if "group" in data.table else "instance"].factorize(sort=True)[0]
+
+
 def has_both_kinds(rows: Dataset) -> bool:
     """Whether these are clips with global variables and per-frame ones."""
     return "time" in rows.table and len({variable.per_frame for variable in rows.variables}) == 2
@@ -29,11 +34,8 @@ def score_apart(rows: Dataset, codes: NDArray[Any], scorer: Scorer) -> tuple[Sco
 
     def scored(part: Dataset, codes: NDArray[Any], per_frame: bool) -> Scores:
         kept = [position for position, v in enumerate(part.variables) if v.per_frame == per_frame]
-        variables, episodes = (
-            [part.variables[position] for position in kept],
-            part.table["instance"].to_numpy(),
-        )
-        return scorer(part.factors[:, kept], codes, groups=episodes, variables=variables)
+        variables = [part.variables[position] for position in kept]
+        return scorer(part.factors[:, kept], codes, groups=subjects_of(part), variables=variables)
 
     frames, clip = scored(rows, codes, per_frame=True), clip_numbers(rows)
     means = pd.DataFrame(codes.reshape(len(codes), -1)).groupby(clip).mean().to_numpy()

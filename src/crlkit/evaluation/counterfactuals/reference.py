@@ -12,6 +12,7 @@ from crlkit.data.dataset import Dataset
 from crlkit.evaluation.counterfactuals.features import BATCH, shrunk, texture
 from crlkit.evaluation.counterfactuals.predictor import Predictor
 from crlkit.evaluation.counterfactuals.regression import Array, LabelCoding, LabelRegression
+from crlkit.evaluation.sequences import subjects_of
 
 SIDE = 128
 """Larger pictures are reduced before they are measured."""
@@ -32,7 +33,7 @@ class Reference:
             labels_of(data, variables), max(count, len(variables)), np.random.default_rng(seed)
         )
         given, self._observations = labels_of(data, variables)[rows], measured(data, rows)
-        subjects = subjects_of(data)[rows]
+        subjects = np.unique(subjects_of(data)[rows], return_inverse=True)[1]
         self._held = (subjects if subjects.max() >= 4 else np.arange(len(rows))) % 5 == 4
         self.codings = [LabelCoding(*item) for item in zip(variables, given.T, strict=True)]
         self.predictor = Predictor(self.codings, self._observations, given, self._held)
@@ -121,11 +122,6 @@ def measured(data: Dataset, rows: Array) -> Array:
 
 def labels_of(data: Dataset, variables: Sequence[Variable]) -> Array:
     return data.factors[:, [data.names.index(variable.name) for variable in variables]]
-
-
-def subjects_of(data: Dataset) -> Array:
-    """A number for each row's group, or else its instance."""
-    return data.table["group" if "group" in data.table else "instance"].factorize()[0]
 
 
 def best_labelled(labels: Array, count: int, rng: np.random.Generator) -> Array:

@@ -8,8 +8,9 @@ import numpy as np
 from crlkit.data.dataset import Dataset
 from crlkit.data.simulation import Simulator
 from crlkit.evaluation.counterfactuals.features import shrunk
-from crlkit.evaluation.counterfactuals.reference import SIDE, Reference, labels_of, measured, subjects_of
+from crlkit.evaluation.counterfactuals.reference import SIDE, Reference, labels_of, measured
 from crlkit.evaluation.counterfactuals.regression import Array, LabelCoding
+from crlkit.evaluation.sequences import subjects_of
 
 FEWEST_PAIRS, MOST_PARTNERS, MOST_TRIED = 12, 256, 2048
 SAME_WITHIN = 0.05

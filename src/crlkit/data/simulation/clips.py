@@ -1,25 +1,25 @@
 """Counterfactual clips: an episode's noise, replayed after an intervention at a chosen frame."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from crlkit.core.errors import CrlkitError
+from crlkit.core.interventions import Do, parse_do, resolve
 from crlkit.data.dataset import Dataset
 from crlkit.data.designs.base import Draw
-from crlkit.data.simulation import simulator_for
+from crlkit.data.simulation.simulator import simulator_for
 from crlkit.scm.model import with_values
 
 
 def counterfactual_clip(
-    data: Dataset, episode: int, do: Mapping[str, object], *, frame: int = 0, hold: bool = False
+    data: Dataset, episode: int, do: Do, *, frame: int = 0, hold: bool = False
 ) -> Dataset:
     """The rows of an episode of generated data, as they would have been under `do` at `frame`.
 
     A global variable keeps its new value to the end. A per-frame one is set in that frame and then follows
-    its mechanism again, unless `hold` is true. Values are in the scene's units.
+    its mechanism again, unless `hold` is true. Values are in the scene's units, or changes such as "+=1".
     """
     simulator = simulator_for(data) if "time" in data.table else None
     if simulator is None:
@@ -32,12 +32,12 @@ def counterfactual_clip(
     time, scm = table["time"].to_numpy(), simulator.scm
     if frame not in time:
         raise CrlkitError(f"The clip has no frame {frame}. Choose from 0 to {time.max()}.")
-    held = {}
-    for name, value in do.items():
+    draw, held = Draw.from_table(table, scm), {}
+    own = simulator.design.evaluate(simulator.scene, scm, draw)
+    for name, value in parse_do(do, scm.mechanisms).items():
         variable = scm.mechanism(name).variable
         during = time >= frame if hold or not variable.per_frame else time == frame
-        held[name] = np.where(during, variable.parse(value), np.nan)
-    draw = Draw.from_table(table, scm)
+        held[name] = np.where(during, resolve(variable, value, own[name]), np.nan)
     draw = replace(draw, interventions=with_values(draw.interventions, held))
     values = simulator.design.evaluate(simulator.scene, scm, draw)
     factors = {f"factor/{name}": values[name] for name in data.names}

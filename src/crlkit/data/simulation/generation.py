@@ -14,11 +14,12 @@ import crlkit.scm
 from crlkit.core.discovery import source_hash
 from crlkit.core.errors import CrlkitError, unknown_name
 from crlkit.core.files import cache_folder, digest
+from crlkit.core.interventions import Do, is_relative, parse_do, resolve
 from crlkit.core.settings import Settings, normalise_keys
 from crlkit.data.dataset import Dataset, Description
 from crlkit.data.designs.base import DESIGNS, Design, Draw
 from crlkit.data.export import check_export, export_pictures
-from crlkit.data.rendering import Trial, render_into
+from crlkit.data.simulation.rendering import Trial, render_into
 from crlkit.data.splits import with_splits
 from crlkit.data.store import finished_store, lean_tables
 from crlkit.scenes.base import SCENES, Scene
@@ -43,7 +44,7 @@ def generate(
     design: str | type[Design] | None = None,
     seed: int = 0,
     size: int | None = None,
-    do: Mapping[str, object] | None = None,
+    do: Do | None = None,
     renderer: str | None = None,
     export: bool = False,
     force: bool = False,
@@ -52,14 +53,14 @@ def generate(
 ) -> Dataset:
     """Simulate about `samples` rows into `out`, or else into the cache. Repeating the call resumes it.
 
-    `settings` are fields of the scene or of the design. `do` holds variables at values in the scene's units.
+    `settings` are fields of the scene or of the design. `do` sets variables, or changes them as "+=10".
     `export` also writes PNG files and a CSV table. The data does not depend on the number of `workers`.
     """
     given = {key: value for key, value in {"size": size, "renderer": renderer}.items() if value is not None}
     world, sampler = _configured(scene, design, normalise_keys(settings) | given)
     rows = world.default_samples if samples is None else samples
     counts = Counts.parse({"samples": rows, "seed": seed, "workers": workers})
-    held = {name: world.scm().mechanism(name).variable.parse(value) for name, value in (do or {}).items()}
+    held = _requested(world.scm(), do or {})
     recipe = {
         "reference": SCENES.reference(type(world)),
         "settings": world.model_dump(mode="json"),
@@ -125,6 +126,12 @@ def _configured(
     return scene_class.parse(own(scene_class)), design_class.parse(own(design_class))
 
 
+def _requested(scm: SCM, do: Do) -> dict[str, Any]:
+    """Each value in stored form. A relative change stays as text."""
+    asked = {scm.mechanisms[name].variable: value for name, value in parse_do(do, scm.mechanisms).items()}
+    return {v.name: value if is_relative(v, value) else v.parse(value) for v, value in asked.items()}
+
+
 def _label(scene: Scene) -> str:
     return str(getattr(scene, "name", type(scene).__name__.lower()))
 
@@ -135,7 +142,7 @@ def _sources(scene: Scene, design: Design) -> list[Any]:
 
 
 def _sample(
-    scene: Scene, scm: SCM, design: Design, held: Mapping[str, float], samples: int, seed: int
+    scene: Scene, scm: SCM, design: Design, held: Mapping[str, Any], samples: int, seed: int
 ) -> tuple[Draw, Values]:
     draw = design.draw(scene, scm, np.random.default_rng(seed), samples)
     if name := min(held.keys() & draw.interventions.keys(), default=None):
@@ -143,6 +150,9 @@ def _sample(
             f"--do holds {name} fixed, but the design intervenes on it. Name the other variables with "
             "--set targets=A,B."
         )
+    if changes := {name: value for name, value in held.items() if isinstance(value, str)}:
+        own = design.evaluate(scene, scm, draw)
+        held = {**held, **{n: resolve(scm.mechanisms[n].variable, v, own[n]) for n, v in changes.items()}}
     draw = replace(draw, interventions=with_values(draw.interventions, held))
     values = design.evaluate(scene, scm, draw)
     for name, column in values.items():
