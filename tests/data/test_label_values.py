@@ -126,3 +126,13 @@ def test_a_bad_adjacency_table_is_refused(text, message, tmp_path):
     (tmp_path / "graph.csv").write_text(text)
     with pytest.raises(CrlkitError, match=message):
         load_data((NOISE, NOISE), variables="a,b,c", graph=tmp_path / "graph.csv")
+
+
+def test_a_spreadsheets_day_numbers_are_dates_under_a_telling_name(read):
+    assert read(taken=45352 + ROWS % 30, income=45352 + ROWS % 30).names == ("x", "income")
+
+
+@pytest.mark.parametrize("pasted", ["<b>mint</b>&nbsp;", "**mint**", "mi\u200bnt"])
+def test_pasted_markup_makes_no_new_category(pasted, read):
+    with pytest.raises(CrlkitError, match="Spell them alike"):
+        read(herb=[pasted, *["mint"] * 59, *["basil"] * 60])

@@ -180,3 +180,27 @@ def test_a_split_beside_the_labels_is_honoured(form, folder):
     data = load_data(root)
     assert data.names == ("level", "dose") and (data.table["split"].eq("test") == (split == "test")).all()
     assert not any("No labels were read" in note for note in data.description.notes)
+
+
+def test_tables_named_after_splits_may_be_the_labels(folder):
+    table = pd.read_csv((root := folder()) / "labels.csv")
+    (root / "labels.csv").unlink()
+    for name, part in {
+        "train": table[:30],
+        "test": table[30:],
+        "classes": pd.DataFrame({"name": ["a"]}),
+    }.items():
+        part.to_csv(root / f"{name}.csv", index=False)
+    data = load_data(root)
+    assert data.names == ("level", "dose") and len(data.split("test")) == 10
+
+
+def test_a_log_named_train_is_no_split(folder):
+    (folder() / "train.txt").write_text("step 1, loss 0.5\nstep 2, loss 0.4\n")
+    (folder() / "test.txt").touch()
+    assert "given_split" not in load_data(folder()).table
+
+
+def test_a_column_of_frame_numbers_under_another_name(folder):
+    data = load_data(folder(episode_id=np.arange(40) // 4, frame_idx=np.arange(40) % 4))
+    assert data.names == ("level", "dose") and data.table["time"].tolist() == [0, 1, 2, 3] * 10

@@ -17,6 +17,7 @@ from crlkit.scenes.base import SCENES
 from crlkit.tables.cells import place
 from crlkit.tables.columns import check_spellings, label, to_numbers, to_variables
 from crlkit.tables.roles import (
+    FRAME_NAMES,
     MOST_LEVELS,
     ROLES,
     SIMULATED,
@@ -24,6 +25,7 @@ from crlkit.tables.roles import (
     is_bookkeeping,
     is_discrete,
     named,
+    plain_name,
     split_column,
     subject_columns,
     subject_ids,
@@ -170,7 +172,7 @@ def _fill_roles(table: pd.DataFrame, labels: pd.DataFrame, free: list[str]) -> d
         elif role == "pair" and not repeats and (cells.value_counts() == 2).all():
             table["instance"] = numbered(labels, column)
             table[role] = table.groupby("instance").cumcount()
-        elif role == "time" and (repeats or (column.lower() == "frame" and "instance" not in table)):
+        elif role == "time" and (repeats or (plain_name(column) in FRAME_NAMES and "instance" not in table)):
             if not _fill_time(table, labels, column, bool(repeats)):
                 continue
         else:
@@ -182,7 +184,7 @@ def _fill_roles(table: pd.DataFrame, labels: pd.DataFrame, free: list[str]) -> d
 
 def keep_as_written(table: pd.DataFrame, role: str, cells: pd.Series) -> None:
     """Index columns count from 0, but codes must join the user's table on its own ids and frame numbers."""
-    if role in ("instance", "view") or str(cells.name).strip().lower() == "frame":
+    if role in ("instance", "view") or plain_name(cells.name) in FRAME_NAMES:
         table[f"given_{role}"] = (cells if cells.dtype.kind in "iuf" else cells.map(label)).to_numpy()
 
 

@@ -1,6 +1,7 @@
 """Turn a table's columns into variables and an array of floats."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
@@ -12,6 +13,9 @@ from crlkit.core.variables import Variable
 from crlkit.tables.cells import DECORATED_NUMBER, MISSING, SPREADSHEET_ERROR, is_unknown, place
 from crlkit.tables.kinds import declared_kinds, with_period
 from crlkit.tables.numbers import class_notes, is_two_valued, without_placeholders
+
+MARKUP = re.compile(r"\x1b\[[\d;]*m|</?[bi]>|&nbsp;|^\*\*(?=\w)|(?<=\w)\*\*$|[\x00-\x1f\u200b]")
+"""What pasting leaves around a label."""
 
 
 def to_variables(
@@ -99,7 +103,9 @@ def check_spellings(table: pd.DataFrame, name: object, cells: pd.Series, remedy:
     """Refuse labels such as Ball beside ball, which would pass for two things."""
     spellings: dict[str, str] = {}
     for text in filter(None, cells.dropna().unique()):
-        other = spellings.setdefault(unicodedata.normalize("NFKC", text).casefold().rstrip("."), text)
+        other = spellings.setdefault(
+            unicodedata.normalize("NFKC", MARKUP.sub("", text)).casefold().rstrip("."), text
+        )
         if other != text:
             rare, common = sorted((text, other), key=lambda spelling: cells.eq(spelling).sum())
             raise CrlkitError(

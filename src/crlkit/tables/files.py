@@ -41,12 +41,12 @@ def read_table(path: str | Path) -> pd.DataFrame:
     suffix = file.suffix.lower()
     if not file.is_file():
         raise CrlkitError(f"There is no file {file}. Check the path.")
-    if suffix not in TABLE_SUFFIXES:
+    if suffix not in (*TABLE_SUFFIXES, ".json"):  # Few .json files are tables, so they are not looked for.
         raise CrlkitError(f"{file} is not a table. Save it as one of {', '.join(TABLE_SUFFIXES)}.")
     try:
         if suffix == ".parquet":
             table = _flattened(pd.read_parquet(file))
-        elif suffix in JSON_SUFFIXES:
+        elif suffix in (*JSON_SUFFIXES, ".json"):
             table = _flattened(_json_lines(file))
         elif suffix in WORKBOOK_SUFFIXES:
             table = _parse(io.StringIO(_sheet_text(file, sheet)), file)
@@ -86,8 +86,9 @@ def _unescape(text: str) -> str:
 
 
 def _json_lines(file: Path) -> pd.DataFrame:
-    records = []
-    for number, line in enumerate(file.read_text(encoding="utf-8-sig").split("\n"), 1):
+    text, records = file.read_text(encoding="utf-8-sig"), []
+    lines = map(json.dumps, json.loads(text)) if text.lstrip().startswith("[") else text.split("\n")
+    for number, line in enumerate(lines, 1):
         try:
             records += [dict(json.loads(line))] if line.strip() else []
         except (ValueError, TypeError):

@@ -13,7 +13,7 @@ from crlkit.core.text import listed
 from crlkit.core.variables import Variable
 from crlkit.tables.cells import place
 from crlkit.tables.columns import is_text, to_numbers, to_variables
-from crlkit.tables.numbers import is_measured, row_numbers
+from crlkit.tables.numbers import is_counter, is_measured, row_numbers
 from crlkit.tables.pairing import pair_rows
 from crlkit.tables.roles import (
     MOST_LEVELS,
@@ -202,7 +202,14 @@ def _content(table: pd.DataFrame, keys: set[str | None], keep: set[str]) -> list
             return is_discrete(cells) and cells.nunique() <= MOST_LEVELS
         if plain in ("time", "pair"):
             return repeats or (plain == "pair" and (cells.value_counts() == 2).all())
-        return plain in (*ROLES["file"], *ROLES["instance"], "frame")
+        if (
+            name == table.columns[0]
+            and table.shape[1] > 1
+            and cells.dtype.kind in "iuf"
+            and is_counter(cells.to_numpy(float, na_value=np.nan))
+        ):
+            return True
+        return plain in (*ROLES["file"], *ROLES["instance"])
 
     return [
         name

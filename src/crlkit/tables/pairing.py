@@ -71,13 +71,14 @@ def _candidates(factors: pd.DataFrame, codes: pd.DataFrame) -> Iterator[tuple[Ke
         for table in (factors, codes)
     )
     shared = [(a, b) for a in ours if (b := named(theirs, a))]
-    within = [pair for pair in shared if plain_name(pair[0]) in (*ROLES["view"], *ROLES["time"], "pair")]
+    # `encode` calls these view and frame, whatever the labels call them.
+    by_role = {role: (named(ours, *ROLES[role]), named(theirs, *ROLES[role])) for role in ROLES}
+    within = [(a, b) for a, b in map(by_role.__getitem__, ("view", "time", "pair")) if a and b]
     splits = [pair for pair in shared if pair[0] == split_column(factors)]
     subjects = subject_columns(factors)
     ids = [(a, b) for a, b in shared if plain_name(a) in ROLES["instance"] or is_id_name(a) or a in subjects]
-    file, other = named(ours, *ROLES["file"]), named(theirs, *ROLES["file"])
     files = [pair for pair in shared if plain_name(pair[0]) in ROLES["file"]][:1]
-    files = files or ([(file, other)] if file and other else [])
+    files = files or [(a, b) for a, b in [by_role["file"]] if a and b]
     for key in (files, *([pair] for pair in ids), ids):
         for extra in ([], within, within + splits) if key else ():
             yield key + extra, True

@@ -9,17 +9,18 @@ from crlkit.tables.cells import DATE, is_unknown
 from crlkit.tables.columns import is_text, label
 from crlkit.tables.numbers import is_counter
 
+FRAME_NAMES = tuple(f"frame{end}" for end in ("", "id", "idx", "index", "no", "nr", "num", "number"))
 ROLES = {
     "file": (
         *("file", "filename", "filepath", "path", "renderpath", "video", "videopath", "videofile"),
         *(f"{noun}{part}" for noun in ("image", "img") for part in ("", "file", "filename", "path", "name")),
     ),
     "split": ("split",),
-    "instance": ("instance", "episode", "id"),
-    "view": ("view", "camera"),
-    "environment": ("environment", "env"),
+    "instance": ("instance", "episode", "instanceid", "episodeid", "id"),
+    "view": ("view", "camera", "viewid", "cameraid"),
+    "environment": ("environment", "env", "environmentid", "envid"),
     "pair": ("pair",),
-    "time": ("frame", "time"),
+    "time": (*FRAME_NAMES, "time"),
     "index": ("unnamed0", "index", "indexlevel0"),
     "remark": ("note", "notes", "comment", "comments", "remark", "remarks"),
 }
@@ -48,6 +49,9 @@ SPECIMEN = re.compile(
 CLASS_WORDS = re.compile(
     "class|label|categ|type|kind|shape|colou?r|species|digit|target|texture|material|treat|condition|action"
 )
+SETTING_WORDS = re.compile("pose|background|light|scene|object|style|font|hue|frame|time|step|idx$")
+"""`pose_id` numbers the values of a variable, where `tree_id` names a subject."""
+DAY_WORDS = re.compile("day|when|time|taken|created|acquired|recorded|collected|visit|born|birth|dob|dat")
 MOST_LEVELS = 1000
 
 
@@ -87,7 +91,7 @@ def subject_columns(table: pd.DataFrame) -> list[str]:
     ranks = {}
     for name in table:
         plain = plain_name(name)
-        by_suffix = is_id_name(name) and plain != "id"
+        by_suffix = is_id_name(name) and plain != "id" and not SETTING_WORDS.search(plain)
         if not (PERSON.fullmatch(plain) or SPECIMEN.fullmatch(plain) or by_suffix):
             continue
         cells = table[name].dropna()
@@ -115,7 +119,7 @@ def is_bookkeeping(table: pd.DataFrame, name: str) -> bool:
     """Row numbers, ids, dates, remarks and names: nothing that a model could be asked to recover."""
     cells, plain = table[name], plain_name(name)
     known = cells.dropna()
-    if plain in (*ROLES["index"], *ROLES["remark"], "id") or name.startswith(SIMULATED):
+    if plain in (*ROLES["index"], *ROLES["remark"], *FRAME_NAMES, "id") or name.startswith(SIMULATED):
         return True
     if known.empty:
         return False
@@ -123,7 +127,7 @@ def is_bookkeeping(table: pd.DataFrame, name: str) -> bool:
         return True
     if cells.dtype.kind in "iuf":
         first = name == table.columns[0] and table.shape[1] > 1
-        is_unnamed = re.fullmatch(r"(factor|code)\d+|\d+|row|rownumber|n|no|nr|number|i|", plain)
+        is_unnamed = re.fullmatch(r"\d*|row|rownumber|n|no|nr|number|i", plain)
         return bool(first and is_unnamed) and is_counter(cells.to_numpy(float, na_value=float("nan")))
     return is_text(cells) and len(cells) > 10 and known.nunique() > min(MOST_LEVELS, 0.9 * len(known))
 
@@ -133,7 +137,9 @@ def _holds_dates(name: str, known: pd.Series) -> bool:
         _words(name)[-1:] + _words(name)[:1]
     ):
         return True
-    if known.dtype.kind in "iuf":  # such as 20240301
+    if known.dtype.kind in "iuf":  # such as 20240301, or the 45352 that a spreadsheet keeps for it
+        if DAY_WORDS.search(name.lower()) and known.between(20_000, 60_000).all() and is_discrete(known):
+            return True
         days = known.between(19000101, 20991231).all() and is_discrete(known)
         return (
             days

@@ -8,25 +8,45 @@ import pandas as pd
 from crlkit.core.errors import CrlkitError
 from crlkit.tables.columns import label
 from crlkit.tables.files import TABLE_SUFFIXES, read_table
-from crlkit.tables.roles import SPLIT_NAMES, is_discrete, named, plain_name, split_column
+from crlkit.tables.roles import (
+    ROLES,
+    SPLIT_NAMES,
+    is_bookkeeping,
+    is_discrete,
+    is_id_name,
+    named,
+    plain_name,
+    split_column,
+    subject_columns,
+)
 
 LIST_NAME = re.compile(rf"(?:split)?({'|'.join(SPLIT_NAMES)})(?:list|files|ids|images|split)?")
 PARTITIONS = {"0": "train", "1": "validation", "2": "test"}
 """As CelebA numbers them."""
 
 
-def is_split_file(file: Path) -> bool:
+def _is_split_file(file: Path) -> bool:
     """Whether a file's name says that it holds a split, or lists the rows of one."""
-    return bool(_listed_split(file) or re.search("split|partition", file.stem.lower()))
+    return bool(_listed_split(file) or re.search("(split|partition)s?(?![a-z])", file.stem.lower()))
+
+
+def holds_only_split(table: pd.DataFrame) -> bool:
+    file = Path(table.attrs["source"])
+    columns = [name for name in table if not is_bookkeeping(table, name) or table[name].dtype.kind == "O"]
+    return _is_split_file(file) and len(columns) <= (
+        1 if _listed_split(file) else 2 + len(subject_columns(table))
+    )
 
 
 def split_files(labels: Path) -> list[Path]:
     """The files beside a table of labels that may hold its split."""
-    if is_split_file(labels):
+    if _is_split_file(labels):
         return []
     beside = sorted([*labels.parent.glob("*.*"), *labels.parent.glob("splits/*.*")])
     files = [
-        f for f in beside if f.suffix.lower() in TABLE_SUFFIXES and f.name[0] not in ".~" and is_split_file(f)
+        f
+        for f in beside
+        if f.suffix.lower() in TABLE_SUFFIXES and f.name[0] not in ".~" and _is_split_file(f)
     ]
     return [file for file in files if not _listed_split(file)] or files
 
@@ -35,8 +55,10 @@ def with_split_beside(labels: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     """The labels with a `split` column, if they have none and files beside them give one."""
     source = Path(labels.attrs["source"])
     files = [] if split_column(labels) or not source.is_file() else split_files(source)
-    found = {file: rows for file in files if (rows := _assignments(file)) is not None}
-    splits = {file: split for file, rows in found.items() if (split := _matched(labels, rows)) is not None}
+    found = {file: _matched(labels, _assignments(file)) for file in files}
+    splits = {file: split for file, split in found.items() if split is not None}
+    if unmatched := [file.name for file in files if file not in splits]:
+        notes.append(f"No split was read from {', '.join(unmatched)}, which names no rows of {source.name}.")
     if not splits:
         return labels
     names = ", ".join(file.name for file in splits)
@@ -64,9 +86,14 @@ def _listed_split(file: Path) -> str | None:
     return SPLIT_NAMES[match[1]] if match else None
 
 
-def _assignments(file: Path) -> pd.DataFrame | None:
+def _assignments(file: Path) -> pd.DataFrame:
     """A file's rows, with their `split` in a column of that name."""
-    table = read_table(file)
+    try:
+        table = read_table(file)
+    except CrlkitError:
+        if not _listed_split(file):
+            raise
+        return pd.DataFrame()  # train.txt may as well be a log.
     if split := _listed_split(file):
         if table.attrs["header"]:  # A list of names has no header, though its first line may pass for one.
             first = pd.DataFrame([list(table.columns)], columns=table.columns)
@@ -91,11 +118,23 @@ def _assignments(file: Path) -> pd.DataFrame | None:
 
 def _matched(labels: pd.DataFrame, rows: pd.DataFrame) -> pd.Series | None:
     """Each label row's split, through the column that most of `rows` are found in: files, ids or subjects."""
-    key = named(rows, *(name for name in labels if plain_name(name) != "unnamed0" and not name.isdigit()))
-    columns = [name for name in labels if is_discrete(labels[name])]
-    if key:
-        columns = [name for name in columns if plain_name(name) == plain_name(key)]
-    theirs = rows[key or next(name for name in rows if name != "Unnamed: 0")].map(label)
+    if rows.shape[1] < 2:
+        return rows["split"].set_axis(labels.index) if len(rows) == len(labels) else None
+    shared = [name for name in labels if plain_name(name) != "unnamed0" and not name.isdigit()]
+    shared = sorted(
+        (name for name in shared if is_discrete(labels[name])), key=lambda name: -labels[name].nunique()
+    )
+    key = named(rows, *shared)
+    # A column of labels such as 0, 1, 2 must not pass for row numbers.
+    telling = [
+        name
+        for name in labels
+        if labels[name].dtype.kind == "O"
+        or is_id_name(name)
+        or named([name], *ROLES["file"], *ROLES["index"])
+    ]
+    columns = [name for name in labels if key and named([name], key)] or [*telling, *subject_columns(labels)]
+    theirs = rows[key or next(name for name in rows if name != "Unnamed: 0" or rows.shape[1] == 2)].map(label)
     for spelling in (r"^\./", r"^.*/", r"^(.*/)?0*(?=.)|\.[a-z]\w{1,3}$"):
 
         def spelled(cells: pd.Series, spelling: str = spelling) -> pd.Series:

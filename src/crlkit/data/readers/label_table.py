@@ -22,7 +22,7 @@ from crlkit.tables.cells import place
 from crlkit.tables.columns import label
 from crlkit.tables.files import TABLE_SUFFIXES, read_table
 from crlkit.tables.roles import ROLES, SPLIT_NAMES, is_id_name, plain_name, split_column
-from crlkit.tables.split_files import is_split_file, split_files, with_split_beside
+from crlkit.tables.split_files import holds_only_split, split_files, with_split_beside
 
 PREFERRED_TABLES = ("labels", "factors", "metadata")
 MAX_TABLES = 50
@@ -99,9 +99,6 @@ class LabelTable(Reader):
             files = self.source.ending(*TABLE_SUFFIXES) if self.media or self.source.path.is_file() else []
             files = [file for file in files if Path(file).stem.lower() in PREFERRED_TABLES] or files
             files = [file for file in files if "codes" not in Path(file).stem.lower()]
-            # A split beside the labels names the files too.
-            others = [file for file in files if not is_split_file(Path(file))]
-            files = [file for file in others if not NO_LABELS.search(Path(file).stem)] or files
             paths = [str(self.source.folder / file) for file in sorted(files, key=lambda f: f.count("/"))]
         found = []
         for path in paths[:MAX_TABLES]:
@@ -117,6 +114,8 @@ class LabelTable(Reader):
             raise CrlkitError(
                 f"{self.source.path} has over {MAX_TABLES} tables. Join them into one, given as --labels."
             )
+        # A split beside the labels names the files too.
+        found = [(table, column) for table, column in found if not holds_only_split(table)] or found
         if len(found) == 1:
             notes: list[str] = []
             table = with_split_beside(found[0][0], notes)

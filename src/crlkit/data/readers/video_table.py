@@ -14,7 +14,7 @@ from crlkit.data.readers.label_table import LabelTable
 from crlkit.data.readers.videos import one_row_per_frame
 from crlkit.tables.cells import place
 from crlkit.tables.columns import to_numbers
-from crlkit.tables.roles import ROLES, named
+from crlkit.tables.roles import FRAME_NAMES, ROLES, named, plain_name
 
 
 class VideoTable(LabelTable):
@@ -64,7 +64,7 @@ class VideoTable(LabelTable):
         order = pd.Series(to_numbers(self.labels, column) if column else np.arange(len(clip)))
         frames = order.groupby(clip).rank(method="first").fillna(0).to_numpy(np.int64) - 1
         wrong = order.isna() | pd.DataFrame({"clip": clip, "order": order}).duplicated()
-        if column and column.lower() == "frame":
+        if column and plain_name(column) in FRAME_NAMES:
             wrong |= order != frames + (order.min() >= 1)
         if wrong.any():
             row = int(order.fillna(-1)[wrong].idxmin())

@@ -9,11 +9,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from crlkit.core.files import cache_folder, digest, replacing
-from crlkit.data.copies import NEAR, exact_copies, near_copies, sketches
 from crlkit.data.dataset import SPLITS, Dataset
+from crlkit.data.leaks.copies import NEAR, exact_copies, near_copies, sketches
+from crlkit.data.leaks.recordings import recordings, split_by_time
 from crlkit.data.options import DataOptions
 from crlkit.data.readers.base import table_key
-from crlkit.data.recordings import recordings, split_by_time
 from crlkit.data.splits import connected, with_splits
 from crlkit.metrics.problem import Unscorable
 from crlkit.tables.numbers import is_measured, row_numbers
