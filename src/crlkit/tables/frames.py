@@ -147,7 +147,10 @@ def _keep_unseen(inputs: Inputs, test: np.ndarray, subject: str | None) -> None:
         seen |= np.isin(rows, rows[~test])
     cause = f"copy a row outside the test split{f', or share its {subject}' if subject else ''}"
     if seen[test].all():
-        raise CrlkitError(f"All test rows {cause}, so none is held out. Correct the split, or remove it.")
+        raise CrlkitError(
+            f"All test rows {cause}, so none is held out. Correct the split. If subjects are shared on "
+            "purpose, name another column in --groups."
+        )
     if seen[test].any():
         inputs.notes.append(f"{seen[test].sum():,} of {test.sum():,} test rows {cause}, and were left out.")
     kept = test & ~seen
