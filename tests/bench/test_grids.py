@@ -107,14 +107,25 @@ def test_long_runs_start_first_and_the_time_left_is_told(bench, tiny, capsys):
 
 
 def test_a_failure_is_shown_and_stops_nothing(cli, tmp_path):
-    (tmp_path / "g.toml").write_text(SMALL + "methods = ['multiview', 'supervised']\nsettings.steps = 4")
+    rows = "methods.lost.codes_file = 'lost.npy'\nmethods.supervised.steps = 4"
+    (tmp_path / "g.toml").write_text(SMALL + rows)
+    np.save(tmp_path / "lost.npy", np.ones((7, 2)))
     arguments = "bench", tmp_path / "g.toml", "--out", tmp_path / "out", "--workers", 0
     outcome = cli(*arguments, "--json", fails=True)
     assert [run["status"] for run in outcome.json["runs"]] == ["failed", "done", "done"]
     assert "1 of 3 runs failed" in outcome.err
-    assert "needs the signal 'views'" in (tmp_path / "out/results.md").read_text()
+    assert "one row for each" in (tmp_path / "out/results.md").read_text()
     again = cli(*arguments, fails=True)
     assert "1 to do" in again.err and "failed" in again.out
+
+
+def test_a_method_that_the_data_cannot_support_is_no_failure(cli, tmp_path):
+    (tmp_path / "g.toml").write_text(SMALL + "methods = ['multiview']")
+    arguments = "bench", tmp_path / "g.toml", "--out", tmp_path / "out", "--workers", 0
+    assert [run["status"] for run in cli(*arguments, "--json").json["runs"]] == ["unsupported", "done"]
+    assert "needs the signal 'views'" in (tmp_path / "out/results.md").read_text()
+    again = cli(*arguments)
+    assert "0 to do" in again.err and "unsupported" in again.out and "failed" not in again.out
 
 
 @pytest.mark.parametrize("protocol", ["default", "causalverse"])
@@ -162,6 +173,15 @@ def test_counterfactual_columns_are_those_of_evaluate(bench, tiny):
         [z1["error"], means[0], expected["composition"]["10"], means[1]], rel=1e-4
     )
     assert results.runs["value"][4:].isna().all() and not results.failures
+
+
+def test_intervened_columns_are_those_of_evaluate_and_skip_files(bench, tiny, data, tmp_path):
+    np.save(tmp_path / "codes.npy", data.factors)
+    methods = {"raw": {"encoder": torch.tanh}, "file": {"codes_file": tmp_path / "codes.npy"}}
+    results = bench(tiny | {"methods": methods, "scores": ["mcc_intervened", "r2_intervened"]})
+    expected = crlkit.evaluate(torch.tanh, data, metrics="mcc,r2", context=False).intervened["metrics"]
+    assert results.runs["value"][:2].tolist() == pytest.approx([expected[k]["value"] for k in ("mcc", "r2")])
+    assert results.runs["value"][2:].isna().all() and not results.failures
 
 
 def test_each_design_gets_its_own_references(bench, tiny):
@@ -309,9 +329,39 @@ def test_mistakes_are_named_before_anything_runs(bench, line, message, tmp_path)
 
 def test_other_files_are_not_overwritten(bench, tiny, tmp_path):
     (tmp_path / "results.csv").write_text("mine")
-    with pytest.raises(crlkit.CrlkitError, match="another --out"):
+    with pytest.raises(crlkit.CrlkitError, match=r"results\.csv exists"):
         bench(tiny, ".")
     assert (tmp_path / "results.csv").read_text() == "mine"
+
+
+def test_a_users_scores_folder_does_not_make_the_folder_a_grids(bench, tiny, tmp_path):
+    (tmp_path / "scores").mkdir()
+    for name in ("summary.csv", "sweeps.png", "results.json"):
+        (tmp_path / name).write_text("mine")
+        with pytest.raises(crlkit.CrlkitError, match=name):
+            bench(tiny, ".")
+        assert (tmp_path / name).read_text() == "mine"
+        (tmp_path / name).unlink()
+
+
+def test_an_edited_table_is_kept_and_a_folder_from_elsewhere_resumes(bench, tiny, tmp_path, monkeypatch):
+    tiny["methods"] = {"raw": {"encoder": torch.tanh}}
+    table = bench(tiny).folder / "results.tex"
+    monkeypatch.setenv("CRLKIT_CACHE", str(tmp_path / "another machine"))
+    assert bench(tiny).runs["status"].tolist() == ["done"]
+    table.write_text(edited := table.read_text() + "% my caption")
+    with pytest.raises(crlkit.CrlkitError, match=r"results\.tex"):
+        bench(tiny)
+    assert table.read_text() == edited
+
+
+def test_a_failure_to_rescore_keeps_the_old_scores(bench, tiny, monkeypatch):
+    tiny["methods"] = {"raw": {"encoder": torch.tanh}}
+    before = value(bench(tiny), "raw")
+    with monkeypatch.context() as patch:
+        patch.setattr("crlkit.bench.measuring.score_codes", lambda *_, **__: 1 / 0)
+        assert bench(tiny, rescore=True).failures
+    assert value(bench(tiny, tables_only=True), "raw") == before
 
 
 @pytest.mark.parametrize("name", [suite["name"] for suite in available_suites()])

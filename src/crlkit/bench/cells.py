@@ -8,10 +8,10 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from crlkit.bench.contenders import Baseline, CodesFile, Contender, GivenModel, TrainedMethod
 from crlkit.bench.grid import DataEntry, Entry, Grid, MethodEntry, within
 from crlkit.bench.references import REFERENCES
-from crlkit.bench.sources import GENERATED_OPTIONS, Source
-from crlkit.bench.subjects import Baseline, CodesFile, Given, Subject, Training
+from crlkit.bench.sources import GENERATED_OPTIONS, DataSource
 from crlkit.core.arrays import split_key
 from crlkit.core.discovery import load_object
 from crlkit.core.errors import CrlkitError, unknown_name
@@ -30,18 +30,18 @@ NOT_SETTINGS = {"out", "force", "export", "workers", "scene", "design"}
 
 @dataclass(frozen=True)
 class Cell:
-    source: Source
+    source: DataSource
     entry: str
     """The name of the row's entry in the grid, or of its reference."""
     row: str
-    subject: Subject
+    contender: Contender
     seed: int | None
     """None for a row that has only one result."""
     supervision: str = ""
 
     def __str__(self) -> str:
         seed = "" if self.seed is None else f", seed {self.seed}"
-        design = f" ({self.source.design})" if isinstance(self.subject, Baseline) else ""
+        design = f" ({self.source.design})" if isinstance(self.contender, Baseline) else ""
         return f"{self.row} on {with_point(self.source.name, self.source.point)}{design}{seed}"
 
 
@@ -76,7 +76,7 @@ class Layout:
                 self._add_cells(name, point)
         if not self.cells:
             raise CrlkitError("The grid has no runs: each method's `data` leaves out all that there is.")
-        trained = [cell.subject.method for cell in self.cells if isinstance(cell.subject, Training)]
+        trained = [cell.contender.method for cell in self.cells if isinstance(cell.contender, TrainedMethod)]
         if trained:
             fields = {key: None for method in trained for key in method.Settings.model_fields}
             _check_names("setting", grid.settings, fields)
@@ -129,19 +129,19 @@ class Layout:
                 for seed in self.seeds if reference.seeded else [None]:
                     self._add(Cell(source, key, reference.title, Baseline(key), seed))
 
-    def _add_row(self, name: str, entry: MethodEntry, source: Source) -> None:
+    def _add_row(self, name: str, entry: MethodEntry, source: DataSource) -> None:
         given = next(
             (item for item in (entry.encoder, entry.run, entry.codes_file) if item is not None), None
         )
         if given is None:
             method = METHODS.get(entry.method or name, stored=self.stored)
             for point in _points(entry):
-                subject = Training(method, self._settings(method, entry, point), bool(entry.graph))
+                contender = TrainedMethod(method, self._settings(method, entry, point), bool(entry.graph))
                 for seed in self.seeds:
-                    self._add(Cell(source, name, with_point(name, point), subject, seed, entry.supervision))
+                    self._add(Cell(source, name, with_point(name, point), contender, seed, entry.supervision))
             return
-        for key in [*entry.settings, *entry.sweep, *entry.model_fields_set & {"preset", "graph"}]:
-            raise CrlkitError(f"This row is not trained, so it takes no {key!r}. Leave it out.")
+        if keys := [*entry.settings, *entry.sweep, *entry.model_fields_set & {"preset", "graph"}]:
+            raise CrlkitError(f"This row is not trained, so it takes no {keys[0]!r}. Leave it out.")
         is_text = isinstance(given, str | os.PathLike)
         if not is_text and (self.stored or entry.codes_file is not None):
             raise CrlkitError(f"{given!r} is not a path or a name. Give one, in quotes.")
@@ -150,9 +150,9 @@ class Layout:
             if is_text:
                 model = os.fspath(given).replace("{seed}", str(choice)).replace("{data}", source.name)
             if entry.codes_file is not None:
-                loaded: Subject = CodesFile(_absolute(model, self.folder))
+                loaded: Contender = CodesFile(_absolute(model, self.folder))
             else:
-                loaded = Given(
+                loaded = GivenModel(
                     self._network(_absolute(model, self.folder) if entry.run and is_text else model)
                 )
             self._add(Cell(source, name, name, loaded, choice, entry.supervision))
@@ -182,22 +182,24 @@ class Layout:
             load_object(text, stored=self.stored)
         return text
 
-    def _dataset(self, name: str, point: dict[str, Any], design: Any) -> Source:
+    def _dataset(self, name: str, point: dict[str, Any], design: Any) -> DataSource:
         entry = self.data[name]
         if not _is_scene(entry.source):
-            return Source(name, entry.source, self._options(entry.settings | point, sized=False), point=point)
+            return DataSource(
+                name, entry.source, self._options(entry.settings | point, sized=False), point=point
+            )
         design = design or entry.design
         own = dict(self.grid.designs.get(design, {}))
         kind = own.pop("design", design)
         recipe = entry.set | own | point
-        for key in recipe.keys() & NOT_SETTINGS:
-            raise CrlkitError(f"{key!r} is not a setting of a scene. Leave it out.")
+        if forbidden := sorted(recipe.keys() & NOT_SETTINGS):
+            raise CrlkitError(f"{forbidden[0]!r} is not a setting of a scene. Leave it out.")
         scene = type(entry.source) if isinstance(entry.source, Scene) else entry.source
         sizes = {key: recipe.pop(key) for key in GENERATED_OPTIONS if key in recipe}
         options = self._options(entry.settings | sizes, sized="size" in scene.model_fields)
         recipe = {"design": kind and DESIGNS.get(kind, stored=self.stored), "seed": entry.seed} | recipe
         label = DESIGNS.reference(design) if isinstance(design, type) else design
-        return Source(name, entry.source, options, recipe, label or scene.default_design, point)
+        return DataSource(name, entry.source, options, recipe, label or scene.default_design, point)
 
     def _options(self, values: dict[str, Any], sized: bool) -> dict[str, Any]:
         """Those of `load_data`. `sized` says that the data is known to be pictures."""
@@ -230,8 +232,8 @@ def spelled(values: Mapping[str, Any]) -> str:
 
 def _points(entry: Entry) -> Iterator[dict[str, Any]]:
     sweep = normalise_keys(entry.sweep)
-    for key in (key for key, values in sweep.items() if len({*map(str, values)}) < len(values)):
-        raise CrlkitError(f"The sweep of {key} repeats a value. Give each once.")
+    if repeating := [key for key, values in sweep.items() if len({*map(str, values)}) < len(values)]:
+        raise CrlkitError(f"The sweep of {repeating[0]} repeats a value. Give each once.")
     _check_size(math.prod(map(len, sweep.values())))
     return (dict(zip(sweep, values, strict=True)) for values in product(*sweep.values()))
 
@@ -242,8 +244,8 @@ def _check_size(cells: int) -> None:
 
 
 def _check_names(kind: str, names: Any, known: Any) -> None:
-    for name in (name for name in names if name not in known):
-        raise unknown_name(kind, name, known)
+    if unknown := [name for name in names if name not in known]:
+        raise unknown_name(kind, unknown[0], known)
 
 
 def _is_scene(source: Any) -> bool:

@@ -19,7 +19,8 @@ import torch
 from joblib import cpu_count
 from joblib.externals import loky
 
-from crlkit.bench.jobs import Job, Record, perform, perform_remotely
+from crlkit.bench.jobs import Job, perform, perform_remotely
+from crlkit.bench.records import Record
 from crlkit.core.discovery import loaded_plugins
 from crlkit.core.errors import CrlkitError, import_extra
 from crlkit.core.progress import say

@@ -10,10 +10,10 @@ from rich.segment import Segments
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from crlkit.bench.jobs import FORMAT
 from crlkit.bench.latex import latex
+from crlkit.bench.records import FORMAT
 from crlkit.bench.results import Results
-from crlkit.bench.tables import Table, general_notes, score_tables, seed_table
+from crlkit.bench.tables import Table, cautions, general_notes, score_tables, seed_table
 from crlkit.core.files import write_json, write_text
 from crlkit.tables.files import write_table
 
@@ -24,7 +24,9 @@ OUTPUTS = (MARKDOWN, LATEX, PAGE, PLOT, JSON, RUNS_CSV, SUMMARY_CSV, SEEDS)
 
 def write_tables(results: Results) -> None:
     folder, tables, notes = results.folder, score_tables(results), general_notes(results)
-    write_text(folder / MARKDOWN, "\n".join([*map(markdown, tables), "### Notes\n", _bullets(notes)]))
+    opening = [f"> {_in_markdown(text)}\n" for text in cautions(results)]
+    parts = [*opening, *map(markdown, tables), "### Notes\n", _bullets(notes)]
+    write_text(folder / MARKDOWN, "\n".join(parts))
     write_text(folder / SEEDS, markdown(seed_table(results)))
     write_text(folder / LATEX, latex(tables, notes))
     write_table(results.runs, folder / RUNS_CSV)
@@ -35,6 +37,8 @@ def write_tables(results: Results) -> None:
 def markdown(table: Table) -> str:
     rule = ["---"] * table.words + ["---:"] * (len(table.heading) - table.words)
     rows = [list(map(_in_markdown, row)) for row in (table.heading, *table.rows)]
+    for row, position in table.best:
+        rows[row + 1][position] = f"**{rows[row + 1][position]}**"
     body = "".join(f"| {' | '.join(row)} |\n" for row in (rows[0], rule, *rows[1:]))
     return f"### {_in_markdown(table.title)}\n\n{body}" + (
         f"\n{_bullets(table.notes)}" if table.notes else ""
@@ -48,8 +52,9 @@ def print_tables(results: Results, console: Console) -> None:
         for position, (title, *cells) in enumerate(zip(table.heading, *table.rows, strict=True)):
             width = max(map(cell_len, [*title.split(), *cells]))
             drawn.add_column(Text(title), justify="left" if position < table.words else "right", width=width)
-        for row in table.rows:
-            drawn.add_row(*map(Text, row))
+        for row, (line, texts) in enumerate(zip(table.lines, table.rows, strict=True)):
+            styled = (Text(text, "bold" * ((row, place) in table.best)) for place, text in enumerate(texts))
+            drawn.add_row(*styled, style="italic" if line.is_reference else None)
         console.print(Text(table.title, "bold"))
         console.print(Segments(console.render(drawn, console.options.update(width=10_000))), crop=False)
         console.print(*map(Text, table.notes), "", sep="\n")

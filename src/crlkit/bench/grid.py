@@ -13,6 +13,10 @@ from crlkit.core.errors import CrlkitError
 from crlkit.core.settings import Settings, normalise_keys
 
 Values = Annotated[dict[str, Any], BeforeValidator(lambda v: normalise_keys(v) if isinstance(v, dict) else v)]
+DEFAULT_SCORES = (
+    *("mcc", "r2", "mcc_intervened", "r2_intervened", "dci_disentanglement", "dci_completeness", "irs"),
+    *("counterfactual_error", "identity", "realism"),
+)
 Sweep = dict[str, Annotated[list[Any], Field(min_length=1)]]
 
 
@@ -117,9 +121,7 @@ class Grid(Settings):
     """For every method that has them."""
     designs: dict[str, Values] = {}
     references: list[str] = ["chance"]
-    scores: list[str | dict[str, Any]] = Field(
-        ["mcc", "r2", "dci_disentanglement", "dci_completeness", "irs", "counterfactual_error"], min_length=1
-    )
+    scores: list[str | dict[str, Any]] = Field([*DEFAULT_SCORES], min_length=1)
     protocol: str = "default"
     split: Split = "test"
     context: bool = False

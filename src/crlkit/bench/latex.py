@@ -3,6 +3,7 @@
 import re
 import textwrap
 import unicodedata
+from itertools import pairwise
 
 from crlkit.bench.tables import Table
 
@@ -43,7 +44,12 @@ def spelled_in_latex(text: str) -> str:
 def _float(table: Table, notes: list[str]) -> str:
     cells = [list(map(_title, table.heading))]
     cells += [[*map(spelled_in_latex, r[: table.words]), *map(_figure, r[table.words :])] for r in table.rows]
+    for row, position in table.best:
+        cells[row + 1][position] = rf"\textbf{{{cells[row + 1][position]}}}"
     heading, *rows = (" & ".join(row) + r" \\" for row in cells)
+    for row, (above, line) in enumerate(pairwise(table.lines), 1):
+        if above.is_reference != line.is_reference:
+            rows[row] = "\\midrule\n" + rows[row]
     lines = [
         r"\begin{table}",
         rf"\caption{{{spelled_in_latex(table.title)}}}",

@@ -54,7 +54,7 @@ def chance(data: Dataset, seed: int) -> Encode:
 
 
 @dataclass(frozen=True)
-class Reference:
+class ReferenceRow:
     title: str
     build: Callable[[Dataset, int], Encode]
     supervision: str
@@ -63,18 +63,18 @@ class Reference:
 
 
 REFERENCES = {
-    "pca": Reference("PCA", pca, "none", False, "PCA is fitted on the training split."),
-    "untrained": Reference(
+    "pca": ReferenceRow("PCA", pca, "none", False, "PCA is fitted on the training split."),
+    "untrained": ReferenceRow(
         "Untrained encoder", untrained, "none", True, "The untrained encoder is the methods' own network."
     ),
-    "mixtures": Reference(
+    "mixtures": ReferenceRow(
         "Random mixtures",
         mixtures,
         "true factors",
         True,
         "Random mixtures are linear maps of the true factors: fully informed and fully entangled.",
     ),
-    "chance": Reference(
+    "chance": ReferenceRow(
         "Chance", chance, "none", False, "Chance takes the factors of other instances as codes."
     ),
 }

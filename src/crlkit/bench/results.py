@@ -1,7 +1,8 @@
 """A grid's results, and the tables that all formats show."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby, product
 from pathlib import Path
 from statistics import fmean, median, stdev
 from typing import Any
@@ -9,9 +10,10 @@ from typing import Any
 import pandas as pd
 
 from crlkit.bench.cells import Cell, Layout, spelled
-from crlkit.bench.columns import Column
-from crlkit.bench.jobs import Record
-from crlkit.bench.subjects import Baseline
+from crlkit.bench.columns import TRIVIAL_EDITORS, Column, counterfactual_values
+from crlkit.bench.contenders import Baseline
+from crlkit.bench.records import Record
+from crlkit.core.graph import Graph
 from crlkit.data.dataset import Dataset
 
 AVERAGE = "Mean over the data"
@@ -25,6 +27,8 @@ class Outcome:
     folder: Path | None = None
 
     def status(self, columns: list[Column]) -> str:
+        if self.record.unsupported:
+            return "unsupported"
         if not self.record.lacks(columns, context=False):
             return "done"
         return "failed" if self.record.error else "not run"
@@ -45,6 +49,10 @@ class Line:
     values: dict[Column, dict[int | None, float]]
     """By seed."""
     published: dict[str, float]
+
+    @property
+    def status(self) -> str:
+        return _worst(self.statuses)
 
     @property
     def dataset(self) -> tuple[str, str]:
@@ -69,6 +77,8 @@ class Results:
     outcomes: list[Outcome] = field(default_factory=list)
     datasets: dict[str, Dataset] = field(default_factory=dict)
     """One of each data entry's datasets, if any was opened."""
+    graphs: dict[str, Graph | None] = field(default_factory=dict)
+    """Of every opened dataset, by its source's key."""
 
     def __repr__(self) -> str:
         return f"Results({str(self.folder)!r}, {len(self.outcomes)} runs, {len(self.failures)} failed)"
@@ -105,7 +115,7 @@ class Results:
             before |= {"supervision": cell.supervision or record.supervision, "seed": cell.seed}
             after = {"status": status, "codes": record.codes, "seconds": record.seconds}
             after |= {"run": str(run.relative_to(self.folder)) if run else ""}
-            after |= {"error": record.error if status == "failed" else ""}
+            after |= {"error": record.error if status == "failed" else record.unsupported}
             for column in self.columns:
                 figures = {"value": record.values.get(column.key), "chance": record.chance.get(column.key)}
                 entries.append(before | column.model_dump() | figures | after)
@@ -121,15 +131,36 @@ class Results:
             for column in self.columns
         ]
 
-    def lines(self) -> list[Line]:
-        """In the grid's order, and then the means over the data."""
+    def lines(self, average: bool = False) -> list[Line]:
+        """In the grid's order, and then the means over the data, if the grid or the caller asks for them."""
         groups: dict[tuple[Any, ...], list[Outcome]] = {}
         for outcome in self.outcomes:
             cell = outcome.cell
             place = cell.source.name, spelled(cell.source.point), cell.source.design
-            groups.setdefault((*place, cell.row, isinstance(cell.subject, Baseline)), []).append(outcome)
-        lines = [self._line(outcomes) for outcomes in groups.values()]
-        return lines + self._averages(lines) if self.layout.grid.average else lines
+            groups.setdefault((*place, cell.row, isinstance(cell.contender, Baseline)), []).append(outcome)
+        lines = []
+        for _, on_one_dataset in groupby(groups.items(), lambda group: group[0][:2]):
+            rows = [outcomes for _, outcomes in on_one_dataset]
+            lines += [*map(self._line, rows), *self._trivial_editors(rows)]
+        return lines + self._averages(lines) if average or self.layout.grid.average else lines
+
+    def _trivial_editors(self, rows: list[list[Outcome]]) -> Iterator[Line]:
+        """They edit the same pictures beside every method, so one run for each design gives their scores."""
+        edited = {
+            o.cell.source.design: o for row in rows[::-1] for o in row[::-1] if o.record.counterfactuals
+        }
+        for outcome, (editor, title) in product(edited.values(), TRIVIAL_EDITORS.items()):
+            source = outcome.cell.source
+            values: dict[Column, dict[int | None, float]] = {}
+            for column in self.columns:
+                stored = outcome.record.counterfactuals.get(column.split, {"variables": {}})
+                value = counterfactual_values(stored, self.graphs[source.key], editor).get(column.score)
+                values[column] = {} if value is None else {None: value}
+            if any(values.values()):
+                labels = "none" if editor == "unchanged" else "labels"
+                yield Line(
+                    source.name, source.point, title, source.design, True, labels, "", ["done"], values, {}
+                )
 
     def _line(self, outcomes: list[Outcome]) -> Line:
         cell, records = outcomes[0].cell, {outcome.cell.seed: outcome.record for outcome in outcomes}
@@ -147,7 +178,7 @@ class Results:
             cell.source.point,
             cell.row,
             cell.source.design,
-            isinstance(cell.subject, Baseline),
+            isinstance(cell.contender, Baseline),
             cell.supervision or _distinct(record.supervision for record in records.values()),
             _distinct(record.codes for record in records.values()),
             [outcome.status(self.columns) for outcome in outcomes],
@@ -199,7 +230,7 @@ def _distinct(items: Iterable[Any]) -> str:
 
 
 def _worst(statuses: Sequence[str]) -> str:
-    return min(statuses, key=["failed", "not run", "done"].index)
+    return min(statuses, key=["unsupported", "failed", "not run", "done"].index)
 
 
 def _means(tables: Sequence[dict[Any, float]]) -> dict[Any, float]:

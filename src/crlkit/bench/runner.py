@@ -14,16 +14,17 @@ from pydantic import Field
 from crlkit.bench import executors
 from crlkit.bench.cells import Cell, Layout
 from crlkit.bench.columns import Split
-from crlkit.bench.formats import OUTPUTS, write_tables
+from crlkit.bench.contenders import Baseline, work
+from crlkit.bench.formats import JSON, OUTPUTS, write_tables
 from crlkit.bench.grid import Grid, within
-from crlkit.bench.jobs import FORMAT, RECORDS, RUNS, Job, Record
+from crlkit.bench.jobs import Job
 from crlkit.bench.page import write_report
+from crlkit.bench.records import FORMAT, RECORDS, RUNS, Record
 from crlkit.bench.results import Outcome, Results
 from crlkit.bench.sources import data_identity
-from crlkit.bench.subjects import Baseline, work
 from crlkit.bench.suites import find_grid
 from crlkit.core.errors import CrlkitError, unknown_name
-from crlkit.core.files import digest, locked, read_json, write_json
+from crlkit.core.files import adopt, claiming, digest, is_description, locked, read_json, write_json
 from crlkit.core.progress import say
 from crlkit.core.settings import CommaSeparated, Names, Settings, read_toml
 from crlkit.data.dataset import Dataset
@@ -84,10 +85,10 @@ def run_bench(
         columns = parsed.columns(chosen.protocol, chosen.split)
         layout = Layout(parsed, file.parent if file else Path.cwd(), bool(file), chosen.quick, data or {})
     wanted = _selected(layout, chosen)
-    if not (out / RECORDS).is_dir():
-        for name in (name for name in (*OUTPUTS, RUNS) if (out / name).exists()):
-            raise CrlkitError(f"{out} holds a {name} that is not a grid's. Use another --out.")
-    with locked(out, wait=False):
+    outputs = [out / name for name in OUTPUTS]
+    if is_description(out / JSON, "title"):
+        adopt("bench", out / JSON, outputs)
+    with locked(out, wait=False), claiming("bench", outputs):
         (out / RECORDS).mkdir(exist_ok=True)
         bench = Bench(Results(layout, columns, out), chosen)
         jobs = bench.plan(wanted)
@@ -119,7 +120,7 @@ class Bench:
                 continue
             data, identity = self._open(cell)
             try:
-                outcome.key = key = digest(cell.subject.identity(data), identity, cell.seed)
+                outcome.key = key = digest(cell.contender.identity(data), identity, cell.seed)
             except Exception as error:
                 outcome.record = Record().failed(error)
                 continue
@@ -131,7 +132,7 @@ class Bench:
                 record = Record(seconds=record.seconds)
             if is_wanted and (columns := record.lacks(self.results.columns, layout.grid.context)):
                 settings = layout.grid.context, layout.grid.threads, self.options.device
-                effort = work(cell.subject, data) if record.seconds is None else work(Baseline(""), data)
+                effort = work(cell.contender, data) if record.seconds is None else work(Baseline(""), data)
                 jobs[key] = Job(cell, key, identity, outcome.folder, columns, record, *settings, effort)
         return sorted(jobs.values(), key=lambda job: -job.work)
 
@@ -162,18 +163,24 @@ class Bench:
             with within(f"Data {cell.source.name!r}"):
                 data = cell.source.load()
             self.datasets[cell.source.key] = data, data_identity(data)
+            self.results.graphs[cell.source.key] = data.graph
         self.results.datasets.setdefault(cell.source.name, self.datasets[cell.source.key][0])
         return self.datasets[cell.source.key]
 
     def _keep(self, job: Job, record: Record) -> None:
         for outcome in (outcome for outcome in self.results.outcomes if outcome.key == job.key):
             outcome.record = record
-            write_json(self._record_file(outcome), asdict(record))
+            file = self._record_file(outcome)
+            # A failure to score again must not cost the scores that were there.
+            if not (self.options.rescore and record.error and file.exists()):
+                write_json(file, asdict(record))
 
     def _record_file(self, outcome: Outcome) -> Path:
         return self.results.folder / RECORDS / f"{outcome.cell.source.key}-{outcome.key}.json"
 
     def _headline(self, record: Record) -> str:
+        if record.unsupported:
+            return f"unsupported. {record.unsupported.rstrip('.')}"
         if record.error:
             return f"failed. {record.error.rstrip('.')}"
         values = ((column.title, record.values[column.key]) for column in self.results.columns)
@@ -209,10 +216,12 @@ def duration(seconds: float) -> str:
 
 def _selected(layout: Layout, options: BenchOptions) -> list[bool]:
     rows, seeds = {*layout.grid.methods, *layout.grid.references}, [*map(str, options.seeds)]
-    for name in (name for name in options.only if name not in rows | layout.data.keys()):
-        raise unknown_name("name for --only", name, [*layout.data, *sorted(rows)])
-    for seed in (seed for seed in seeds if seed not in map(str, layout.seeds)):
-        raise CrlkitError(f"The seeds are {layout.seeds}, without {seed}. Add it to `seeds` in the grid.")
+    if unknown := [name for name in options.only if name not in rows | layout.data.keys()]:
+        raise unknown_name("name for --only", unknown[0], [*layout.data, *sorted(rows)])
+    if absent := [seed for seed in seeds if seed not in map(str, layout.seeds)]:
+        raise CrlkitError(
+            f"The seeds are {layout.seeds}, without {absent[0]}. Add it to `seeds` in the grid."
+        )
     entries, sources = rows & {*options.only}, layout.data.keys() & {*options.only}
     return [
         not options.tables_only

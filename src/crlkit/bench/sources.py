@@ -13,7 +13,7 @@ GENERATED_OPTIONS = ("samples", "size")
 
 
 @dataclass(frozen=True)
-class Source:
+class DataSource:
     name: str
     """Of its entry in the grid."""
     origin: Any

@@ -22,7 +22,7 @@ VARIANTS = {
     "blocks": ("by blocks", "With each block of codes taken as one."),
 }
 
-WORD_COLUMNS = ("Score", "Factor", "Kind", "Code")
+WORD_COLUMNS = ("Score", "Factor", "Kind", "Code", "Variable set", "Verdict", "Reason")
 
 
 @dataclass(eq=False)

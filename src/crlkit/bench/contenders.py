@@ -6,6 +6,7 @@ import math
 import sys
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -33,32 +34,36 @@ PROBED_ROWS = 8
 
 
 @dataclass(frozen=True)
-class Model:
-    """A subject that is ready to be scored."""
+class PreparedModel:
+    """A contender that is ready to be scored."""
 
     encode: references.Encode
     supervision: str = "not stated"
     run: Run | None = None
     notes: tuple[str, ...] = ()
+    code_names: list[str] | None = None
+    is_file: bool = False
+    """Its codes are of stored rows, so it has none for what a simulator draws."""
 
     @classmethod
-    def of(cls, run: Run, notes: tuple[str, ...] = ()) -> "Model":
+    def of(cls, run: Run, notes: tuple[str, ...] = ()) -> "PreparedModel":
         content = [not name.startswith("style.") for name in run.code_names]
         settings = run.method.settings
         labels = "labels" if settings.label_fraction == 1 else f"{100 * settings.label_fraction:g}% of labels"
         words = {"labels": labels, "graph": "learned graph" if run.specification.learned_graph else "graph"}
         signals = [words.get(signal, signal) for signal in run.specification.task.signals]
         supervision = ", ".join(signals + ["backbone"] * bool(settings.backbone)) or "none"
-        return cls(lambda rows: run.encode(rows)[:, content], supervision, run, notes)
+        names = list(compress(run.code_names, content))
+        return cls(lambda rows: run.encode(rows)[:, content], supervision, run, notes, names)
 
 
-class Subject(ABC):
+class Contender(ABC):
     @abstractmethod
     def identity(self, data: Dataset) -> Any:
         """All that its codes depend on, apart from the data and the seed."""
 
     @abstractmethod
-    def prepare(self, data: Dataset, request: Request) -> Model: ...
+    def prepare(self, data: Dataset, request: Request) -> PreparedModel: ...
 
     def effort(self, data: Dataset) -> float:
         """Roughly, the observations that it processes. It orders the runs and scales the time left."""
@@ -66,7 +71,7 @@ class Subject(ABC):
 
 
 @dataclass(frozen=True)
-class Training(Subject):
+class TrainedMethod(Contender):
     method: type[Method]
     settings: dict[str, Any]
     learns_graph: bool = False
@@ -88,12 +93,12 @@ class Training(Subject):
             self.learns_graph,
         )
 
-    def prepare(self, data: Dataset, request: Request) -> Model:
+    def prepare(self, data: Dataset, request: Request) -> PreparedModel:
         if self.method.__module__ == "__main__":  # A worker has its own, where the run looks the class up.
             setattr(sys.modules["__main__"], self.method.__name__, self.method)
         recipe = Recipe.parse(self.method, self.settings, learns_graph=self.learns_graph)
         with trained(recipe, data, request) as (run, _):
-            return Model.of(run)
+            return PreparedModel.of(run)
 
     def effort(self, data: Dataset) -> float:
         settings = self.method.Settings.parse(self.settings | {"backbone": None})
@@ -103,7 +108,7 @@ class Training(Subject):
 
 
 @dataclass(frozen=True)
-class Given(Subject):
+class GivenModel(Contender):
     """A finished run, a pretrained model or a user's encoder."""
 
     model: Any
@@ -116,27 +121,29 @@ class Given(Subject):
             probe = codes_of(resolve(self.model), data.subset(slice(PROBED_ROWS)))
         return _code_hash(self.model), [f"{value:.3e}" for value in probe.ravel()]
 
-    def prepare(self, data: Dataset, request: Request) -> Model:
+    def prepare(self, data: Dataset, request: Request) -> PreparedModel:
         model = resolve(self.model, request.device)
         if not isinstance(model, Run):
-            return Model(lambda rows: codes_of(model, rows, request.device))
+            return PreparedModel(lambda rows: codes_of(model, rows, request.device))
         if model.specification.was_trained_on(data):
-            return Model.of(model)
-        return Model.of(model, ("It was trained on other data, which may include these test rows.",))
+            return PreparedModel.of(model)
+        return PreparedModel.of(model, ("It was trained on other data, which may include these test rows.",))
 
 
 @dataclass(frozen=True)
-class CodesFile(Subject):
+class CodesFile(Contender):
     path: str
 
     def identity(self, data: Dataset) -> Any:
         file, key = split_key(self.path)
         return _content_hash(str(file)), key
 
-    def prepare(self, data: Dataset, request: Request) -> Model:
+    def prepare(self, data: Dataset, request: Request) -> PreparedModel:
         is_array = split_key(self.path)[0].suffix.lower() in ARRAY_SUFFIXES
         codes = read_array(self.path) if is_array else read_table(self.path)
-        return Model(lambda rows: self._paired(codes, data if len(codes) == len(data) else rows, rows))
+        return PreparedModel(
+            lambda rows: self._paired(codes, data if len(codes) == len(data) else rows, rows), is_file=True
+        )
 
     def _paired(self, codes: Any, covered: Dataset, rows: Dataset) -> NDArray[Any]:
         """Join the codes to the rows as `score` would, with each row's position as the only factor."""
@@ -153,12 +160,11 @@ class CodesFile(Subject):
                 f"such as {rows.table['file'][missing[0]]!r}. All methods are scored on the same rows, so "
                 "give codes for each."
             )
-        # Codes are scored in single precision, where a large offset would swallow them.
-        return np.stack([found[row] for row in rows.table.index]) - problem.codes[0]
+        return np.stack([found[row] for row in rows.table.index])
 
 
 @dataclass(frozen=True)
-class Baseline(Subject):
+class Baseline(Contender):
     """One of the reference rows."""
 
     name: str
@@ -167,14 +173,14 @@ class Baseline(Subject):
         network = references.build_encoder if self.name == "untrained" else None
         return self.name, _code_hash(references), _code_hash(network)
 
-    def prepare(self, data: Dataset, request: Request) -> Model:
+    def prepare(self, data: Dataset, request: Request) -> PreparedModel:
         reference = references.REFERENCES[self.name]
-        return Model(reference.build(data, request.seed), reference.supervision)
+        return PreparedModel(reference.build(data, request.seed), reference.supervision)
 
 
-def work(subject: Subject, data: Dataset) -> float:
+def work(contender: Contender, data: Dataset) -> float:
     """A step has a fixed cost, which is about that of a small picture."""
-    return subject.effort(data) * (2000 + math.prod(data.shape))
+    return contender.effort(data) * (2000 + math.prod(data.shape))
 
 
 def _code_hash(code: Any) -> str | None:
