@@ -175,6 +175,17 @@ def test_counterfactual_columns_are_those_of_evaluate(bench, tiny):
     assert results.runs["value"][4:].isna().all() and not results.failures
 
 
+def test_trivial_editors_stand_beside_counterfactual_columns(bench, tiny):
+    tiny["data"]["synthetic"]["set"]["graph"] = "z1->z2, z1->z3"
+    results = bench(tiny | {"methods": ["icm-vae"], "scores": ["counterfactual_error", "side_effects"]})
+    means = results.summary.set_index(["method", "score"])["mean"]
+    variables = results.outcomes[0].record.counterfactuals["test"]["variables"].values()
+    assert means["Doing nothing", "counterfactual_error"] == pytest.approx(1)
+    shifted = np.mean([figures["baselines"]["shifted"]["error"] for figures in variables])
+    assert means["Shifted input", "counterfactual_error"] == pytest.approx(shifted)
+    assert np.isfinite(means["icm-vae", "side_effects"])
+
+
 def test_intervened_columns_are_those_of_evaluate_and_skip_files(bench, tiny, data, tmp_path):
     np.save(tmp_path / "codes.npy", data.factors)
     methods = {"raw": {"encoder": torch.tanh}, "file": {"codes_file": tmp_path / "codes.npy"}}

@@ -42,8 +42,8 @@ def test_the_page_leads_with_the_notice_and_the_overall_table(look, folders):
 
 def test_the_best_method_is_marked_and_references_stand_apart(look, folders):
     rows = look(folders["two"] / "results.html")[0].locator("section").first.locator("tbody tr")
-    # Random mixtures have the highest R², but they are no method. For R² sep, lower is better.
-    assert [row.locator("b").count() for row in rows.all()][1:] in ([2, 0, 0], [3, 0, 0])
+    # Random mixtures have the highest R², but they are no method. The noisier codes win on R² sep.
+    assert [row.locator("strong").count() for row in rows.all()] == [1, 2, 0, 0]
     styles = rows.evaluate_all("rows => rows.map(row => getComputedStyle(row).fontStyle)")
     assert styles == ["normal", "normal", "italic", "italic"]
     latex, markdown = ((folders["two"] / f"results.{kind}").read_text() for kind in ("tex", "md"))

@@ -16,6 +16,7 @@ from crlkit.data.dataset import INTERVENED, Dataset
 from crlkit.data.leaks import unseen
 from crlkit.data.simulation import simulator_for
 from crlkit.evaluation.codes import score_codes
+from crlkit.evaluation.collapse import collapse
 from crlkit.evaluation.evaluate import evaluate
 from crlkit.evaluation.intervened import score_intervened
 from crlkit.evaluation.sequences import has_both_kinds
@@ -85,6 +86,9 @@ class Measurer:
             self.record.notes.append(str(error))
             return {}
         self._warn(scores.warnings)
+        # Only the codes are judged: these lack the style that the run's decoder would need.
+        if self.model.run and (problem := collapse(None, rows, codes, scores)):
+            self.record.notes.append(problem)
         return (of_clips.metrics if of_clips else {}) if by_clip else scores.metrics
 
     def _intervened(self, columns: list[Column]) -> Entries:

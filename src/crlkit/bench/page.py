@@ -105,7 +105,7 @@ def _table(table: Table) -> Markup:
             setting = Markup('<span class="narrow-only">{} = </span>').format(table.heading[0])
             return setting + text if is_swept else text
         mean, sign, deviation = text.partition("±")
-        shown = Markup("<b>{}</b>" if (row, position) in table.best else "{}").format(mean)
+        shown = Markup("<strong>{}</strong>" if (row, position) in table.best else "{}").format(mean)
         # The deviation goes under the mean, so that many scores fit the page.
         return shown + Markup("<small>± {}</small>").format(deviation) if sign else shown
 
