@@ -54,8 +54,9 @@ def measure(case, seed):
         else:
             clean = seen = crlkit.generate(scene)
         run = crlkit.train(method, seen, out=out, seed=seed, threads=1, report=False, **settings)
-        scores = crlkit.evaluate(run, clean, metrics=["mcc"], context=False)
+        scores = crlkit.evaluate(run, clean, metrics=["mcc"], context=False, counterfactual_rows=256)
         figures = {"steps": run.history["step"].iloc[-1], "MCC": scores["mcc"]}
+        figures["MCC under intervention"] = scores.intervened["metrics"]["mcc"]["value"]
     variables = (scores.counterfactuals or {}).get("variables", {})
     return figures | {name: row["error"] for name, row in variables.items() if row["error"] is not None}
 

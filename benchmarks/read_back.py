@@ -1,11 +1,11 @@
 """How well a small supervised network reads each 3D scene's continuous variables from 64 px pictures.
 
-    python benchmarks/read_back.py [SCENE ...]
+    python benchmarks/read_back.py [--nuisance] [SCENE ...]
 
 Every picture has a random one of the four cameras. The correlations are on the test split.
 """
 
-import sys
+import argparse
 import tempfile
 
 import numpy as np
@@ -17,10 +17,14 @@ SOLID = ("circuit", "spring", "slope", "refraction", "plasticine", "figure")
 STEPS = 1500
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scenes", nargs="*", default=SOLID)
+    parser.add_argument("--nuisance", action="store_true")
+    arguments = parser.parse_args()
     print("| Scene | MCC | Weakest variable |\n|---|---|---|")
-    for name in sys.argv[1:] or SOLID:
+    for name in arguments.scenes:
         with quiet(), tempfile.TemporaryDirectory() as folder:
-            data = crlkit.generate(name, view="random")
+            data = crlkit.generate(name, view="random", nuisance=arguments.nuisance)
             continuous = [variable.name for variable in data.variables if variable.kind == "continuous"]
             data = crlkit.load_data(data, variables=continuous)
             run = crlkit.train("supervised", data, out=folder, steps=STEPS, report=False)

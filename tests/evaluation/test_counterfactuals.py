@@ -31,10 +31,10 @@ class World:
         self.data = replace(
             data, table=data.table.drop(columns="group", errors="ignore").assign(split=split, **columns)
         )
-        self._rows = {picture.tobytes(): row for row, picture in enumerate(pictures)}
+        self.rows = {picture.tobytes(): row for row, picture in enumerate(pictures)}
 
     def edit(self, pictures, values):
-        rows = np.array([self._rows.get(picture.tobytes(), 0) for picture in pictures])
+        rows = np.array([self.rows.get(picture.tobytes(), 0) for picture in pictures])
         asked = np.where(np.isnan(values), self.labels[rows], values)
         return self.draw(np.where(np.isnan(values), self.follow(asked), values), rows)
 
@@ -64,12 +64,12 @@ def lamps():
     return World(draw, labels, "place,radius,lamp", "radius->lamp", lambda labels: labels[:, [0, 1, 1]])
 
 
-def photographs(subjects, each, same_tint=False):
+def photographs(subjects, each, same_tint=False, contrast=0.14):
     """Crops of real photographs, lit from one side and tinted."""
     rng, whole = np.random.default_rng(0), load_sample_images().images[0][::4, ::4] / 255
     corners = rng.integers((30, 0), (91, 144), (subjects, 2))
     crops = np.stack([whole[y : y + 16, x : x + 16].mean(-1) for y, x in corners])
-    crops = 0.45 + 0.14 * (crops - crops.mean((1, 2), keepdims=True)) / crops.std((1, 2), keepdims=True)
+    crops = 0.45 + contrast * (crops - crops.mean((1, 2), keepdims=True)) / crops.std((1, 2), keepdims=True)
     who = np.arange(subjects).repeat(each)
     labels = rng.uniform(-1, 1, (len(who), 2))
     if same_tint:
@@ -116,7 +116,7 @@ def test_the_trivial_editors_have_their_known_figures(crops):
 
 def test_a_sharp_picture_of_someone_else_fails_on_identity_alone(crops):
     def stranger(pictures, values):
-        rows = np.array([crops._rows.get(picture.tobytes(), 0) for picture in pictures])
+        rows = np.array([crops.rows.get(picture.tobytes(), 0) for picture in pictures])
         return crops.draw(np.where(np.isnan(values), crops.labels[rows], values), rows - 300)
 
     light = crops.examine(stranger)["variables"]["light"]
@@ -152,6 +152,20 @@ def test_groups_give_real_counterfactuals():
     assert tint["truth"] is None and scores["pairs"]["error"] == 0
 
 
+def test_a_small_error_does_not_excuse_the_loss_of_identity():
+    world = photographs(48, 10, same_tint=True, contrast=0.02)
+
+    def nobody(pictures, values):
+        rows = np.array([world.rows.get(picture.tobytes(), 0) for picture in pictures])
+        labels = np.where(np.isnan(values), world.labels[rows], values)
+        return stored(
+            np.mean([world.draw(labels, 0 * rows + row) for row in range(0, 360, 10)], axis=0) / 255
+        )
+
+    light = world.examine(nobody)["variables"]["light"]
+    assert light["error"] < 0.1 and light["verdict"] != "good" and "lose who" in light["reason"]
+
+
 def test_groups_that_are_not_subjects_are_no_truth(crops):
     sites = replace(crops.data, table=crops.data.table.assign(group=(np.arange(600) // 50).astype(str)))
     scores = crops.examine(data=sites)
@@ -173,7 +187,7 @@ def test_a_variable_that_only_the_model_reads_is_not_called_good(crops):
     data = replace(crops.data, table=crops.data.table.assign(**{"factor/tint": noise}))
 
     def read(pictures):
-        return data.factors[[crops._rows.get(picture.tobytes(), 0) for picture in pictures]]
+        return data.factors[[crops.rows.get(picture.tobytes(), 0) for picture in pictures]]
 
     tint = crops.examine(lambda pictures, _: pictures, data, read=read)["variables"]["tint"]
     assert (tint["shown"], tint["verdict"]) == (True, "failed") and "model itself" in tint["reason"]

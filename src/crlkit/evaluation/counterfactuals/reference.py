@@ -19,7 +19,7 @@ SIDE = 128
 MOST_ROWS, MOST_BYTES, TEXTURE_ROWS, NEIGHBOUR_ROWS = 4000, 32_000_000, 400, 64
 NOTHING_TO_LOSE = 0.15
 """Where the labels leave less than this share of the variance, pictures have no identity apart from them."""
-PREDICTABLE = 0.5
+PREDICTABLE, ALIKE = 0.5, 0.3
 
 
 class Reference:
@@ -34,6 +34,7 @@ class Reference:
         )
         given, self._observations = labels_of(data, variables)[rows], measured(data, rows)
         subjects = np.unique(subjects_of(data)[rows], return_inverse=True)[1]
+        self._groups = subjects if "group" in data.table else None
         self._held = (subjects if subjects.max() >= 4 else np.arange(len(rows))) % 5 == 4
         self.codings = [LabelCoding(*item) for item in zip(variables, given.T, strict=True)]
         self.predictor = Predictor(self.codings, self._observations, given, self._held)
@@ -85,7 +86,28 @@ class Reference:
 
     @cached_property
     def has_identity(self) -> bool:
-        """Whether observations with the same labels differ."""
+        """Whether there is something that the labels leave out, and that an edit could lose."""
+        return self._groups_look_alike() or self._equal_labels_differ()
+
+    def _groups_look_alike(self) -> bool:
+        """Whether two rows of a group, under other labels, differ from their means in the same way."""
+        if self._groups is None:
+            return False
+        order = np.argsort(self._groups, kind="stable")
+        first, second = order[:-1], order[1:]
+        paired = (self._groups[first] == self._groups[second]) & (
+            self._labels[first] != self._labels[second]
+        ).any(axis=1)
+        if not paired.any():
+            return False
+        chosen = np.random.default_rng(0).permutation(np.flatnonzero(paired))[:NEIGHBOUR_ROWS]
+        one, other = (
+            self._observations[rows] - self.mean_observation(self._labels[rows])
+            for rows in (first[chosen], second[chosen])
+        )
+        return bool((one * other).sum() > ALIKE * np.linalg.norm(one) * np.linalg.norm(other))
+
+    def _equal_labels_differ(self) -> bool:
         held, rest = np.flatnonzero(self._held)[:NEIGHBOUR_ROWS], np.flatnonzero(~self._held)
         if not len(held) or not len(rest) or 1 - self._mean.explained < NOTHING_TO_LOSE:
             return False

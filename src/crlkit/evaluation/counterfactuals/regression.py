@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import linalg, stats
+from scipy import linalg
 from scipy.spatial.distance import cdist
+from scipy.special import ndtri
 
 from crlkit.core.variables import Variable
 
@@ -25,12 +26,11 @@ class LabelCoding:
         self.variable, self.known = variable, values[np.isfinite(values)]
         self._levels = self._scores = np.unique(self.known)
         self._spread = float(self.known.std()) or 1.0
-        self._is_skewed = (
-            variable.kind == "continuous" and len(self._levels) > 1 and abs(stats.skew(self.known)) > SKEWED
-        )
+        skew = np.mean(((self.known - self.known.mean()) / self._spread) ** 3)
+        self._is_skewed = variable.kind == "continuous" and abs(skew) > SKEWED
         if self._is_skewed:
             # Otherwise the few largest values would decide every fit and every figure.
-            self._scores = stats.norm.ppf(stats.rankdata(self._levels) / (len(self._levels) + 1))
+            self._scores = ndtri(np.linspace(0, 1, len(self._levels) + 2)[1:-1])
             self._spread = float(self._scaled(self.known).std())
 
     def encode(self, values: Array) -> Array:

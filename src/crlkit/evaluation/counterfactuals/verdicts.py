@@ -10,7 +10,7 @@ Finding = tuple[Grade, str]
 Entry = dict[str, Any]
 FEWEST_ROWS = 16
 EXACT = 0.1
-"""An error against a simulator that leaves no room for another fault."""
+"""An error so small that blur, or a better trivial editor, no longer matters."""
 
 
 class Limits(NamedTuple):
@@ -46,14 +46,17 @@ def verdict(entry: Entry, variable: Variable, is_predictable: bool) -> dict[str,
     if not entry["shown"]:
         cause = "neither the model nor a separate predictor reads it better than a constant"
         findings.append(("failed", f"The data does not show it: {cause}."))
-    is_simulated = entry["truth"] == "simulator" and error is not None
-    if is_simulated:
+    # Two real pictures may differ in more than their labels. They do not if any editor comes near the second.
+    errors = [figures["error"] for figures in (entry, *_trivial(entry).values())]
+    is_true = error is not None and (entry["truth"] == "simulator" or min(errors) <= ERROR.weak)
+    if is_true:
         figure = f"{error:.2f}, where doing nothing scores 1"
         findings.append((ERROR.grade(error), f"The error against the true counterfactuals is {figure}."))
     else:
         findings += [_drawing(entry), *_other_changes(entry)]
-    if not (is_simulated and error <= EXACT):
-        findings += [*_identity(entry, variable), *_realism(entry, is_predictable), *_rivals(entry)]
+    findings += _identity(entry, variable)
+    if not (is_true and error <= EXACT):
+        findings += [*_realism(entry, is_predictable), *_rivals(entry)]
     grade, reason = max(findings, key=lambda finding: get_args(Grade).index(finding[0]))
     return {"verdict": grade, "reason": reason}
 
