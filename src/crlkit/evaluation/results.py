@@ -34,14 +34,22 @@ BASELINES = {
 }
 OF_CLIPS = "Global variables, from each clip's mean code"
 VERDICT_STYLES = {"good": "green", "weak": "yellow", "failed": "bold red"}
-COUNTERFACTUAL_LEGEND = (
-    "Error is the squared distance from the true counterfactual, where doing nothing scores 1. "
-    "Effectiveness is how far a separate predictor reads an edit from the value asked for, in standard "
-    "deviations or as the share of wrong categories. Side effects are changes in variables that should "
-    "stay, and spill is the share of the change on pixels that should stay. For these, lower is better. "
-    "Identity is 1 if each edit is nearest to its own subject, and 0 at chance. Realism is the share of "
-    "edits with the fine detail of real pictures. Under each variable stand trivial editors: doing nothing, "
-    "the mean training observation for the new labels, and the input plus the difference of two such means."
+MEANINGS = {
+    "error": "Error is the squared distance from the truth: 0 is perfect, and 1 is doing nothing.",
+    "effectiveness": "Effectiveness is how far a separate predictor reads an edit from the value asked for, "
+    "in standard deviations or as the share of wrong categories. Lower is better.",
+    "side_effects": "Side effects are changes in variables that should stay: 0 is none, and 1 is as large as "
+    "giving one a random value.",
+    "spill": "Spill is the share of the change that falls on pixels that should stay. Lower is better.",
+    "identity": "Identity is 1 if each edit is nearest to its own subject, and 0 at chance.",
+    "realism": "Realism is the share of edits with the fine detail of real pictures, which score about 0.95.",
+    "reversibility": "Reversibility is the distance after an edit and its undoing. Lower is better.",
+    "mechanism_error": "Mechanism error is the distance between the learned and the true distribution of a "
+    "variable given its parents, in standard deviations. Lower is better.",
+}
+TRIVIAL_EDITORS = (
+    "The trivial editors are doing nothing, the mean training observation for the new labels, and the input "
+    "plus the difference of two such means."
 )
 
 
@@ -67,16 +75,25 @@ class Evaluation(Scores):
     def caption(self) -> str:
         return f"Split {self.split}{', per-frame variables' * bool(self.global_scores)}. {super().caption}"
 
+    def edits(self) -> dict[str, Any]:
+        """The figures of setting each variable, and of setting all where real pairs allow it."""
+        scores = self.counterfactuals or {}
+        return scores.get("variables", {}) | ({"all at once": scores["pairs"]} if scores.get("pairs") else {})
+
+    def measured(self, keys: Iterable[str]) -> list[str]:
+        """Those of these figures that any edit has."""
+        return [key for key in keys if any(entry.get(key) is not None for entry in self.edits().values())]
+
     def verdict_table(self) -> Rows:
         """It has no lines for a run that was scored before there were verdicts."""
-        entries = self._edits().items()
+        entries = self.edits().items()
         lines = [[name, entry["verdict"], entry["reason"]] for name, entry in entries if "verdict" in entry]
         return ["Variable set", "Verdict", "Reason"], lines
 
     def counterfactual_table(self) -> Rows:
         """The model's line for each variable, and then an indented one for each baseline."""
-        keys, lines = self._measured(FIGURES), []
-        for name, entry in self._edits().items():
+        keys, lines = self.measured(FIGURES), []
+        for name, entry in self.edits().items():
             baselines = {
                 f"  {BASELINES[key]}": figures for key, figures in entry.get("baselines", {}).items()
             }
@@ -127,20 +144,21 @@ class Evaluation(Scores):
             parts.append(paragraph(self.intervened_line()))
         if self.counterfactuals:
             tables = (html_table(*table) for table in (self.verdict_table(), self.counterfactual_table()))
-            parts += [*tables, paragraph(COUNTERFACTUAL_LEGEND), paragraph(self.composition_line())]
+            legend = " ".join([*map(MEANINGS.__getitem__, self.measured(FIGURES)), TRIVIAL_EDITORS])
+            parts += [*tables, paragraph(legend), paragraph(self.composition_line())]
         if self.graph:
             parts.append(f"<pre>{escape(str(self.learned_graph))}</pre>")
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
     def _brief_counterfactuals(self, rows: int) -> list[Any]:
-        keys, findings = self._measured(BRIEF), []
+        keys, findings = self.measured(BRIEF), []
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
         table.add_column("Variable set", overflow="fold")
         table.add_column("Verdict", no_wrap=True)
         for key in keys:
             ideal = int(key in ("identity", "realism"))
             table.add_column(f"{FIGURES[key]}\n(best {ideal})", justify="right", no_wrap=True)
-        for name, entry in self._edits().items():
+        for name, entry in self.edits().items():
             verdict = Text(entry.get("verdict", ""), VERDICT_STYLES.get(entry.get("verdict"), ""))
             table.add_row(Text(name), verdict, *(shown(entry.get(key)) for key in keys))
             if trivial := entry.get("baselines", {}).get("shifted"):
@@ -157,10 +175,3 @@ class Evaluation(Scores):
                 findings.append(Text(f"The predictor cannot read {name}, so ignore its effectiveness."))
         title = f"Counterfactuals of {rows:,} rows. The trivial editor adds the mean change to the input."
         return [Text(title), "", table, "", *findings, Text(self.composition_line())]
-
-    def _edits(self) -> dict[str, Any]:
-        scores = self.counterfactuals or {}
-        return scores.get("variables", {}) | ({"all at once": scores["pairs"]} if scores.get("pairs") else {})
-
-    def _measured(self, keys: Iterable[str]) -> list[str]:
-        return [key for key in keys if any(entry.get(key) is not None for entry in self._edits().values())]
