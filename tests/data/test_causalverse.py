@@ -5,6 +5,7 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import huggingface_hub
 import numpy as np
 import pandas as pd
 import pytest
@@ -158,11 +159,15 @@ class Hub(BaseHTTPRequestHandler):
 
     def do_GET(self):
         hub = self.server
-        files = {str(p.relative_to(hub.root)): p.read_bytes() for p in sorted(hub.root.rglob("*.parquet"))}
+        files = {str(p.relative_to(hub.root)): p.read_bytes() for p in sorted(hub.root.rglob("*.*"))}
         hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
         commit = hashlib.sha1(repr(hashes).encode()).hexdigest()
-        if "CausalVerse_Image" not in self.path:
+        if "CausalVerse_Image" not in self.path and "/trees" not in self.path:
             return self.reply(404, b"", {"X-Error-Code": "RepoNotFound"})
+        if "/revision/" in self.path and "/revision/refs%2Fpr%2F1?" not in self.path:
+            return self.reply(404, b"", {"X-Error-Code": "RevisionNotFound"})
+        if hub.gated and "/resolve/" in self.path:
+            return self.reply(403, b"", {"X-Error-Code": "GatedRepo"})
         if self.path.startswith("/api/datasets/"):
             siblings = [
                 {
@@ -203,7 +208,7 @@ def hub(spring, tmp_path, monkeypatch):
     """`hub.faults` holds, for each download of the second shard, the bytes after which the line drops."""
     server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
     server.root = write_shards(write_shards(tmp_path / "hub", "spring", *spring), "fall", *spring)
-    server.fetched, server.faults = [], []
+    server.fetched, server.faults, server.gated = [], [], False
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     endpoint = f"http://127.0.0.1:{server.server_port}"
     monkeypatch.setattr(constants, "ENDPOINT", endpoint)
@@ -267,3 +272,42 @@ def test_wrong_addresses_download_nothing(address, message, hub):
     with pytest.raises(CrlkitError, match=message):
         load_data(address)
     assert not hub.fetched
+
+
+@pytest.mark.parametrize("revision", ["refs/pr/1", "refs%2Fpr%2F1"])
+def test_a_revision_may_hold_slashes(revision, hub, make):
+    name = ADDRESS.removesuffix("/spring")
+    assert_spring(load_data(f"{name}@{revision}/spring"), make)
+    assert_spring(load_data(f"{name}@{revision}", subset="spring"), make)
+
+
+def test_a_gated_data_set_and_a_failure_of_xet_are_explained(hub, monkeypatch):
+    hub.gated = True
+    with pytest.raises(CrlkitError, match="hf auth login"):
+        load_data(ADDRESS)
+
+    def fail(*_, **__):
+        raise RuntimeError("Data processing error: CAS service error")
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", fail)
+    with pytest.raises(CrlkitError, match=r"CAS service error.*Repeat the command"):
+        load_data(ADDRESS)
+
+
+@pytest.mark.parametrize("layout", ["parquet", "folders"])
+def test_any_data_set_on_the_hub(layout, hub, tmp_path, make):
+    hub.root = tmp_path / "trees"
+    for split, rows in {"train": range(8), "test": range(8, 12)}.items():
+        pictures = {row: make.encoded(make.flat(row)) for row in rows}
+        for row in rows if layout == "folders" else ():
+            (folder := hub.root / split / ("ash", "oak")[row % 2]).mkdir(parents=True, exist_ok=True)
+            (folder / f"{row}.png").write_bytes(pictures[row])
+        if layout == "parquet":
+            (hub.root / "data").mkdir(parents=True, exist_ok=True)
+            records = [{"image": {"bytes": pictures[row]}, "label": ("ash", "oak")[row % 2]} for row in rows]
+            pd.DataFrame(records).to_parquet(hub.root / "data" / f"{split}-00000-of-00001.parquet")
+    assert len(load_data("hf://someone/trees/train")) == 8
+    assert not any("test" in name for name, _ in hub.fetched)
+    data = load_data("hf://someone/trees")
+    assert np.array_equal(make.brightness(data) % 2, data.factors[:, 0])
+    assert sorted(make.brightness(data.split("test"))) == [8, 9, 10, 11]

@@ -89,6 +89,11 @@ def test_chambers_environments(chambers, make, works):
     works(chambers, "--subset", "buchholz_1", train=True)
 
 
+def test_a_sensor_joins_the_known_graph(chambers):
+    graph = load_data(chambers, subset="buchholz_1", variables="red,green,pol_2,ir_1").graph
+    assert set(graph.parents("ir_1")) == {"red", "green"} and graph.parents("red") == ("green",)
+
+
 def test_one_trajectory_is_split_into_contiguous_blocks(chambers):
     data = load_data(chambers / "citris_1", length=3)
     assert data.table["split"].tolist() == ["train"] * 21 + ["validation"] * 3 + ["test"] * 6
@@ -107,6 +112,8 @@ def test_pong(tmp_path, works):
         targets = np.eye(4, dtype=np.float32)[steps[:-1] % 4]
         np.savez_compressed(root / f"{name}.npz", images=images, latents=latents, targets=targets, keys=keys)
     data = load_data(root, length=10)
+    assert len(data.split("intervened")) == 40
+    data = data.subset((data.table["split"] != "intervened").to_numpy())
     assert [(v.name, v.kind) for v in data.variables] == [
         ("ball_vel_dir", "circular"),
         ("ball_x", "continuous"),

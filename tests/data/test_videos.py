@@ -65,6 +65,14 @@ def test_stride_length_samples_and_size(clips, make, works):
     works(clips())
 
 
+def test_frames_are_spread_over_a_clip_that_is_too_short(clips, tmp_path, make):
+    for source in (clips(), write_scene(tmp_path / "fall", "fall", make)):
+        for stride, frames in {2: [0, 2, 4], 30: [0, 3, 7]}.items():
+            data = load_data(source, stride=stride, length=3, spread=True)
+            assert data.table["time"][:4].tolist() == [0, 1, 2, 0]
+            assert np.abs(make.brightness(data)[:3] - levels(0)[frames]).max() < 3
+
+
 def test_cameras_of_one_episode(clips):
     data = load_data(clips(lambda table: table.assign(episode=table.index // 16)))
     assert data.table.groupby("file")[["instance", "view"]].first().to_numpy().tolist() == [

@@ -137,3 +137,8 @@ class Dataset:
 
     def __repr__(self) -> str:
         return f"Dataset({self.description.source!r}, {len(self)} rows of {self.shape}, {list(self.names)})"
+
+    def _repr_html_(self) -> str:
+        from crlkit.data.summary import as_html
+
+        return as_html(self)

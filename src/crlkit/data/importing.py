@@ -14,13 +14,14 @@ from crlkit.core.files import cache_folder, digest, replacing
 from crlkit.data.converting import NEEDS_PICTURES
 from crlkit.data.dataset import Dataset, Description
 from crlkit.data.labelling import labelled
-from crlkit.data.media.archives import ARCHIVES, unpacked
 from crlkit.data.media.decoding import Vectors
+from crlkit.data.media.frames import spread_out
 from crlkit.data.media.images import Check, Conversion
 from crlkit.data.media.tones import INTEGER_WHITES, ConversionError
 from crlkit.data.migrations import for_source
 from crlkit.data.options import DataOptions
-from crlkit.data.readers.base import HUB, READERS, Reader, Source, check_row_count, stamp_files, table_key
+from crlkit.data.readers.base import Reader, check_row_count, stamp_files, table_key
+from crlkit.data.readers.finding import overlooked
 from crlkit.data.sequences import thinned
 from crlkit.data.splits import sampled, with_splits
 from crlkit.data.store import (
@@ -33,37 +34,12 @@ from crlkit.data.store import (
     finished_store,
 )
 from crlkit.scenes.base import SCENES
-from crlkit.tables.files import TABLE_SUFFIXES
 
-ROW_OPTIONS = frozenset({"samples", "stride", "length", "subset"})
+ROW_OPTIONS = frozenset({"samples", "stride", "length", "spread", "subset"})
 PICTURE_OPTIONS = frozenset({"size", "pad", "black", "white"})
 IMPORTS = "imports"
 CONVERSION = 3
 """Raise it when the same files come to give other observations, so that old caches are made again."""
-
-
-def find_reader(location: str, options: DataOptions) -> Reader:
-    is_archive = location.lower().endswith(ARCHIVES) and Path(location).is_file()
-    source = Source(str(unpacked(Path(location))) if is_archive else location)
-    kinds = sorted(READERS.all().values(), key=lambda kind: kind.generality)
-    # Only a reader of label tables is asked about --labels, which the others would ignore.
-    readers = (kind(source, options) for kind in kinds if not options.labels or "labels" in kind.uses)
-    reader = next((reader for reader in readers if reader.recognises()), None)
-    if reader is None and location.startswith(HUB):
-        raise CrlkitError("Hub data brings its own labels. Leave out --labels.")
-    if reader is None and (options.labels or source.path.suffix.lower() in TABLE_SUFFIXES):
-        raise CrlkitError(
-            f"No column of {options.labels or location} names the pictures or videos in {source.folder}. "
-            "Add a column `file` with each one's name."
-        )
-    if reader is None:
-        raise CrlkitError(
-            f"Found no data in {location}. Give a folder of pictures or videos with a table of labels, "
-            "an .npz file, or one of the layouts in docs/datasets.md."
-        )
-    if options.subset and "subset" not in reader.uses:
-        raise CrlkitError(f"--subset does not apply to {reader.title}. Leave it out.")
-    return reader
 
 
 def imported(reader: Reader, location: str, conversion: Conversion | None = None) -> Dataset:
@@ -87,7 +63,7 @@ def imported(reader: Reader, location: str, conversion: Conversion | None = None
     found = stored.description
     description = replace(
         description,
-        notes=description.notes + found.notes,
+        notes=description.notes + overlooked(reader) + found.notes,
         options=found.options,
         checksum=found.checksum,
         conversion=found.conversion,
@@ -180,7 +156,7 @@ def _listed(reader: Reader, location: str, stamp: str) -> tuple[Description, pd.
     listing = reader.read()
     table = _completed(listing.table, location)
     # Split first, so that a row is on the same side whatever --samples is.
-    table = with_splits(thinned(table, options), listing.seed)
+    table = with_splits(thinned(spread_out(table, options), options), listing.seed)
     table = sampled(table, options.samples).reset_index(drop=True)
     check_row_count(len(table), location)
     description = Description(

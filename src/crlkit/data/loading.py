@@ -11,20 +11,21 @@ from crlkit.core.errors import CrlkitError, unknown_name
 from crlkit.core.files import digest
 from crlkit.core.progress import say
 from crlkit.data.converting import at_size, converted
-from crlkit.data.dataset import INTERVENED, SPLITS, Dataset
-from crlkit.data.importing import PICTURE_OPTIONS, ROW_OPTIONS, find_reader, imported
+from crlkit.data.dataset import Dataset
+from crlkit.data.importing import PICTURE_OPTIONS, ROW_OPTIONS, imported
 from crlkit.data.labelling import labelled
 from crlkit.data.leaks import without_leaks
+from crlkit.data.media.frames import spread_out
 from crlkit.data.media.images import Conversion
 from crlkit.data.options import DataOptions
 from crlkit.data.readers.base import HUB, table_key
-from crlkit.data.readers.in_memory import InMemory
+from crlkit.data.readers.finding import find_reader
+from crlkit.data.readers.in_memory import reader_of
 from crlkit.data.sequences import thinned
 from crlkit.data.splits import sampled
 from crlkit.data.store import OBSERVATIONS, TABLE, UNFINISHED, is_store, open_store
+from crlkit.data.summary import summary
 from crlkit.scenes.base import SCENES, Scene
-
-SHOWN_VARIABLES = 40
 
 
 def load_data(
@@ -33,7 +34,8 @@ def load_data(
     """Open data, importing or generating it into the cache the first time.
 
     `source` is a path, a scene (its name, `module:name`, class or instance), `hf://OWNER/NAME/SPLIT`, a
-    `Dataset`, or `(observations, factors)` as arrays. `options` are the fields of `DataOptions`. The result's
+    `Dataset`, a PyTorch or Hugging Face data set, or `(observations, factors)` as arrays.
+    `options` are the fields of `DataOptions`. The result's
     `description.source` and `description.options` give the same data again. Pass `stored=True` when they
     come from a file, which may then name no code but what the user has loaded. A run passes its
     `conversion`, which then decides the pictures' size and range.
@@ -73,29 +75,6 @@ def load_data(
     return _fingerprinted(data)
 
 
-def summary(data: Dataset) -> list[str]:
-    """The data's size and the types of its variables, in two lines."""
-    counts = data.table["split"].value_counts()
-    splits = ", ".join(f"{counts[split]:,} {split}" for split in (*SPLITS, INTERVENED) if split in counts)
-    if len(data.shape) == 3:
-        colours = {1: "grey", 3: "RGB"}.get(data.shape[0], f"{data.shape[0]} channels")
-        form = (
-            f"{'frames' if 'time' in data.table else 'pictures'}, {data.shape[2]}×{data.shape[1]} {colours}"
-        )
-    else:
-        form = f"vectors of {data.shape[0]} values"
-    kinds: dict[str, list[str]] = {}
-    for variable in data.variables[:SHOWN_VARIABLES]:
-        detail = {
-            "categorical": f" ({len(variable.categories)})",
-            "circular": f" (period {variable.period:g})",
-        }
-        kinds.setdefault(variable.kind, []).append(variable.name + detail.get(variable.kind, ""))
-    types = "; ".join(f"{kind} {', '.join(names)}" for kind, names in kinds.items())
-    more = f"; and {len(data.names) - SHOWN_VARIABLES} more" if len(data.names) > SHOWN_VARIABLES else ""
-    return [f"{len(data):,} {form}: {splits}.", f"Variables: {types or 'none'}{more}."]
-
-
 def _opened(source: Any, options: DataOptions, stored: bool, conversion: Conversion | None) -> Dataset:
     if isinstance(source, Scene | type):
         return _generated(source, options)
@@ -133,7 +112,7 @@ def _opened(source: Any, options: DataOptions, stored: bool, conversion: Convers
 
 def _from_memory(arrays: Any, options: DataOptions, conversion: Conversion | None) -> Dataset:
     """Arrays go into the cache as a dataset folder, which is the source that a run opens again."""
-    reader = InMemory(arrays, options)
+    reader = reader_of(arrays, options)
     say(f"Reading {reader.title}")
     data = imported(reader, digest(reader.stamp(), options.model_dump(exclude={"graph"})), conversion)
     return replace(data, description=replace(data.description, source=str(data.folder)))
@@ -160,7 +139,7 @@ def _adjusted(data: Dataset, options: DataOptions) -> Dataset:
     for flag in ("labels", "subset"):
         if getattr(options, flag):
             raise CrlkitError(f"--{flag} applies to files, not to a scene or a stored dataset. Leave it out.")
-    data = replace(data, table=sampled(thinned(data.table, options), options.samples))
+    data = replace(data, table=sampled(thinned(spread_out(data.table, options), options), options.samples))
     if (options.stride or 1) > 1:
         data = replace(data, description=replace(data.description, scene=None))
     return data if options.size is None else at_size(_fingerprinted(data), options.size)

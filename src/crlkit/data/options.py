@@ -1,9 +1,9 @@
 """The options of every command that takes DATA."""
 
 from os import PathLike, fspath
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from crlkit.core.graph import Graph
 from crlkit.core.settings import Names, Settings
@@ -47,5 +47,13 @@ class DataOptions(Settings):
     """Keep every Nth frame of a clip."""
     length: int | None = Field(None, ge=2)
     """The most frames to keep of a clip. One long recording is cut into clips of this length."""
+    spread: bool = False
+    """Where a clip is too short for --length frames --stride apart, spread them evenly over all of it."""
     subset: str | None = None
-    """A part of a public data set: a CausalVerse scene, a Chambers experiment, CausalCircuit's icm-vae."""
+    """A part of a public data set: a CausalVerse scene, a Chambers experiment, a hub configuration."""
+
+    @model_validator(mode="after")
+    def _spread_needs_a_clip(self) -> Self:
+        if self.spread and not (self.stride and self.length):
+            raise ValueError("--spread needs --stride and --length")
+        return self

@@ -133,8 +133,9 @@ def description_from_json(content: dict[str, Any]) -> Description:
     graph = None if content["graph"] is None else Graph.of((v.name for v in variables), content["graph"])
     fields = {key: value for key, value in content.items() if key != "format"}
     fields |= {"variables": variables, "graph": graph, "notes": tuple(content["notes"])}
-    conversion = content.get("conversion")
-    return Description(**fields | {"conversion": conversion and Conversion.from_json(conversion)})
+    if content.get("conversion"):
+        fields["conversion"] = Conversion.from_json(content["conversion"])
+    return Description(**fields)
 
 
 def build_store(

@@ -19,7 +19,7 @@ from crlkit.data.migrations import stored_conversion
 from crlkit.runs.specification import Specification
 from crlkit.scenes.base import SCENES
 
-OF_ONE_SOURCE = frozenset({"labels", "samples", "subset", "length"})
+OF_ONE_SOURCE = frozenset({"labels", "samples", "subset", "length", "spread"})
 """Options that would drop or mislabel the rows of any other data."""
 OTHER_DATA = "This data differs from the run's own, so its test rows may include some that were trained on."
 
@@ -81,7 +81,9 @@ def data_for(specification: Specification, source: Any, options: dict[str, Any])
             say(f"Warning: {OTHER_DATA}")
         return data
 
-    sized = {"size": max(conversion.shape[:2])} if conversion else {}  # A scene draws at this size.
+    sized: dict[str, Any] = (
+        {"size": max(conversion.shape[:2])} if conversion else {}
+    )  # A scene draws at this size.
     general = {
         key: value
         for key, value in remembered.items()

@@ -3,6 +3,7 @@
 import shutil
 import tarfile
 import zipfile
+from itertools import islice
 from pathlib import Path
 
 from crlkit.core.errors import CrlkitError
@@ -50,3 +51,15 @@ def _extract(archive: Path, folder: Path) -> None:
                 tarred.extractall(folder, filter=safely)
     except (tarfile.TarError, zipfile.BadZipFile, EOFError, RuntimeError) as error:
         raise CrlkitError(f"Cannot unpack {archive}: {error}. Download or pack it again.") from None
+
+
+def is_web_dataset(path: Path) -> bool:
+    """Whether a .tar is a WebDataset shard, in which each picture lies beside a file of its labels."""
+    if path.suffix.lower() != ".tar":
+        return False
+    try:
+        with tarfile.open(path, "r|") as tarred:
+            names = [member.name for member in islice((m for m in tarred if m.isfile()), 2)]
+    except (tarfile.TarError, EOFError):
+        return False
+    return len(names) == 2 and len({(Path(n).parent, Path(n).name.partition(".")[0]) for n in names}) == 1

@@ -1,4 +1,4 @@
-"""Observations that come as arrays, in memory or in NumPy files, read a block at a time."""
+"""Observations that come as arrays, in memory or in NumPy and HDF5 files, read a block at a time."""
 
 import hashlib
 import math
@@ -22,6 +22,8 @@ from crlkit.data.media.formats import MAX_PIXELS
 from crlkit.data.media.images import Check, Conversion, Shape
 from crlkit.data.media.survey import Survey
 
+HDF5 = (".h5", ".hdf5", ".hdf")
+SLAB_BYTES = 2**29
 CHANNELS = (1, 3, 4)
 SURVEYED_BYTES = 2**24
 
@@ -44,9 +46,24 @@ class Stack:
 
     @classmethod
     def in_file(cls, path: Path, key: str | None = None) -> Self:
-        """An .npy file, or one array of an .npz. Pickled objects are never loaded."""
+        """An .npy file, or one array of an .npz or HDF5 file. Pickled objects are never loaded."""
+        if path.suffix.lower() in HDF5:
+            with _hdf5(path) as file:
+                return cls(
+                    f"{path}:{key}", file[key].shape, file[key].dtype, partial(_hdf5_blocks, path, key)
+                )
         with _member(path, key) as (_, shape, _, dtype):
             return cls(f"{path}:{key}" if key else str(path), shape, dtype, partial(_file_blocks, path, key))
+
+    @classmethod
+    def in_stream(cls, stream: IO[bytes], shape: Shape, dtype: np.dtype[Any], name: str) -> Self:
+        """A file of nothing but the rows."""
+
+        def blocks() -> Iterator[NDArray[Any]]:
+            stream.seek(0)
+            return _stream_blocks(stream, shape, dtype)
+
+        return cls(name, shape, dtype, blocks)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -76,9 +93,16 @@ class Stack:
             if len(positions):
                 yield positions, block if len(positions) == len(block) else block[wanted[positions] - start]
             start += len(block)
+            if not len(wanted) or start > wanted[-1]:
+                return
 
 
 def array_keys(path: Path) -> list[str]:
+    if path.suffix.lower() in HDF5:
+        keys: list[str] = []
+        with _hdf5(path) as file:
+            file.visit(keys.append)
+            return [key for key in keys if hasattr(file[key], "shape")]
     try:
         with zipfile.ZipFile(path) as archive:
             return [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
@@ -192,7 +216,36 @@ def _file_blocks(path: Path, key: str | None) -> Iterator[NDArray[Any]]:
             array = np.frombuffer(stream.read(), dtype).reshape(shape or (1,), order="F")
             yield from Stack.of(array, "").blocks()
             return
-        step = _block_rows(shape, dtype)
-        for start in range(0, shape[0], step):
-            part = (min(step, shape[0] - start), *shape[1:])
-            yield np.frombuffer(stream.read(math.prod(part) * dtype.itemsize), dtype).reshape(part)
+        yield from _stream_blocks(stream, shape, dtype)
+
+
+def _stream_blocks(stream: IO[bytes], shape: Shape, dtype: np.dtype[Any]) -> Iterator[NDArray[Any]]:
+    step = _block_rows(shape, dtype)
+    for start in range(0, shape[0], step):
+        part = (min(step, shape[0] - start), *shape[1:])
+        yield np.frombuffer(stream.read(math.prod(part) * dtype.itemsize), dtype).reshape(part)
+
+
+@contextmanager
+def _hdf5(path: Path) -> Iterator[Any]:
+    import h5py
+
+    try:
+        with h5py.File(path, "r", locking=False) as file:  # Clusters' file systems often have no locks.
+            yield file
+    except (OSError, KeyError) as error:
+        raise CrlkitError(f"{path} is damaged ({error}). Save or download it again.") from None
+
+
+def _hdf5_blocks(path: Path, key: str | None) -> Iterator[NDArray[Any]]:
+    with _hdf5(path) as file:
+        array = file[key]
+        if not array.shape:
+            yield np.atleast_1d(array[()])
+            return
+        # A compressed chunk is unpacked whole, and each of Shapes3D's holds a few pixels of 15,000 pictures.
+        depth, step = (array.chunks or (1,))[0], _block_rows(array.shape, array.dtype)
+        most = max(1, SLAB_BYTES // max(1, math.prod(array.shape[1:]) * array.dtype.itemsize))
+        step = min(most, depth * math.ceil(step / depth))
+        for start in range(0, len(array), step):
+            yield from Stack.of(array[start : start + step], "").blocks()

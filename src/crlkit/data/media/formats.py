@@ -35,6 +35,7 @@ _EXTENSIONS = Image.registered_extensions()
 FORMATS = (*COMMON, *(name for name in Image.ID if name not in (*UNREAD, *COMMON)))
 SUFFIXES = (*(suffix for suffix, name in _EXTENSIONS.items() if name in FORMATS), ".mpo", *medical.SUFFIXES)
 TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+SAVING: dict[str, dict[str, Any]] = {"JPEG": {"quality": 95}, "WEBP": {"lossless": True}}
 LZW = 5
 DAMAGE = (
     *(OSError, SyntaxError, ValueError, TypeError, EOFError, LookupError, RuntimeError),
@@ -126,8 +127,7 @@ def write_values(values: NDArray[Any], path: Path, source: Path | None = None) -
         elif values.dtype != np.uint8 and values.shape[2] > 1:
             temporary.write_bytes(_encoded_deep_colour(values, form.lower()))
         else:
-            settings: dict[str, Any] = {"JPEG": {"quality": 95}, "WEBP": {"lossless": True}}.get(form, {})
-            Image.fromarray(plain).save(temporary, **settings)
+            Image.fromarray(plain).save(temporary, **SAVING.get(form, {}))
 
 
 def _stream(picture: str | os.PathLike[str] | bytes) -> IO[bytes]:

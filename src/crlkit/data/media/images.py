@@ -45,7 +45,7 @@ class Conversion:
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> Self:
         tones = content["tones"] and ToneCurve(**{k: v and tuple(v) for k, v in content["tones"].items()})
-        return cls(**content | {"shape": tuple(content["shape"]), "tones": tones})
+        return cls(tuple(content["shape"]), tones, content["floats"], content["scale"])
 
     def agrees_with(self, other: "Conversion") -> bool:
         """Whether a picture that both accept gets the same bytes."""

@@ -48,8 +48,14 @@ class ToneCurve:
     def fitted(cls, ranges: NDArray[np.float64], *, integers: bool) -> Self:
         """The curve that clips none of these pictures and keeps the contrast of most. See `value_ranges`."""
         floor, ceiling = ranges[:, 0].min(), ranges[:, 3].max()
-        low = np.quantile(ranges[:, 1], 1 - USUAL_SHARE, method="lower")
-        high = np.quantile(ranges[:, 2], USUAL_SHARE, method="higher")
+        if (
+            floor >= 0
+            and 1 / 256 < ceiling <= 1
+            and np.allclose(255 * ranges, np.rint(255 * ranges), atol=1e-4)
+        ):
+            return cls.linear(0, 1)  # These were bytes, which a transform such as ToTensor has divided.
+        low = float(np.quantile(ranges[:, 1], 1 - USUAL_SHARE, method="lower"))
+        high = float(np.quantile(ranges[:, 2], USUAL_SHARE, method="higher"))
         if high <= low:  # Blank pictures, or lone dots and lines, which are then all that there is to see.
             low, high = min(floor, 0) if floor == ceiling else floor, ceiling
         if high <= low < 0:

@@ -21,7 +21,6 @@ from crlkit.data.media.decoding import Observations
 from crlkit.data.media.formats import MAX_PIXELS
 from crlkit.data.media.images import Check, Conversion
 from crlkit.data.media.survey import Survey
-from crlkit.data.options import DataOptions
 
 Video = Path | bytes
 
@@ -30,15 +29,16 @@ SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg")
 PLAIN_CONTAINERS = {"format_whitelist": "mov,avi,matroska,mpeg,mpegts", "protocol_whitelist": "file"}
 
 
-def kept_frames(count: int, options: DataOptions) -> NDArray[np.int64]:
-    return np.arange(0, count, options.stride or 1)[: options.length]
-
-
 def frame_count(video: Video, name: str) -> int:
     """Counted without decoding. The number in a header is often absent or wrong."""
     with _opened(video, name) as (container, stream):
         count = sum(1 for packet in container.demux(stream) if packet.size and not packet.is_discard)
-    _check_whole(video, name)
+        with io.BytesIO(video) if isinstance(video, bytes) else video.open("rb") as file:
+            if is_truncated(container, stream, file):
+                raise CrlkitError(
+                    f"{name} is truncated: it is shorter than it declares. Copy or download it again; or, to "
+                    "use the frames that are left, save them anew (ffmpeg -i OLD -c copy NEW)."
+                )
     if not count:
         raise CrlkitError(f"{name} has no frames. Replace the video.")
     return count
@@ -83,18 +83,9 @@ def _frame_size(video: Video, name: str) -> tuple[int, int]:
     raise CrlkitError(f"{name} has no frames. Replace the video.")
 
 
-def _check_whole(video: Video, name: str) -> None:
-    with io.BytesIO(video) if isinstance(video, bytes) else video.open("rb") as file:
-        if is_truncated(file):
-            raise CrlkitError(
-                f"{name} is truncated: it is shorter than it declares. Copy or download it again; or, to use "
-                "the frames that are left, save them anew (ffmpeg -i OLD -c copy NEW)."
-            )
-
-
 def _check_frames(video: Video, name: str, frames: int, labelled: int) -> None:
     if frames != labelled:
-        _check_whole(video, name)
+        frame_count(video, name)  # Truncation is the likelier cause, and has its own message.
         raise CrlkitError(
             f"{name} has {frames:,} frames, but labels for {labelled:,}. Give one row for each frame; "
             "a cell whose value is unknown may be empty."
@@ -118,8 +109,10 @@ def _frames(
             if count - 1 in numbers:
                 if count - 1 == wanted[0]:
                     turns = _quarter_turns(frame)
-                    order = -1 if turns % 2 else 1
-                    width, height = conversion.size_of(*(frame.width, frame.height)[::order], name)[::order]
+                    if turns % 2:
+                        height, width = conversion.size_of(frame.height, frame.width, name)
+                    else:
+                        width, height = conversion.size_of(frame.width, frame.height, name)
                 small = reformatter.reformat(frame, width, height, "rgb24", interpolation="AREA", threads=1)
                 pixels: NDArray[Any] = np.rot90(small.to_ndarray(), turns) if turns else small.to_ndarray()
                 if conversion.shape[2] == 1:

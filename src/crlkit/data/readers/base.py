@@ -33,6 +33,8 @@ class Source:
     """A file, a folder or a hub address. It is listed once, however many readers look at it."""
 
     location: str
+    chosen: tuple[str, ...] = ()
+    """The folder's files that count, if not all do."""
 
     @property
     def path(self) -> Path:
@@ -47,6 +49,8 @@ class Source:
     def files(self) -> list[str]:
         if self.location.startswith(HUB):
             return []
+        if self.chosen:
+            return list(self.chosen)
         return find_files(self.path) if self.path.is_dir() else [self.path.name]
 
     def ending(self, *suffixes: str) -> list[str]:
@@ -90,6 +94,8 @@ class Reader(ABC):
     """Readers are asked in this order, so a general layout yields to a particular one."""
     uses: ClassVar[frozenset[str]] = frozenset()
     """The options that `read` looks at, which key the cache of its listing."""
+    may_overlook_labels: ClassVar[bool] = False
+    """Whether other files that look like labels are worth naming. A fixed layout knows all of its own."""
 
     def __init__(self, source: Source, options: DataOptions) -> None:
         self.source, self.options = source, options

@@ -25,6 +25,21 @@ GRAPHS = {
     "citris_1": "red[t-1]->green, green[t-1]->blue, pol_1[t-1]->pol_2, red->pol_2, blue->pol_2, "
     + ", ".join(f"{name}[t-1]->{name}" for name in FACTORS),
 }
+LIGHT = ("red", "green", "blue")
+# From the publishers' ground truth. Sensors cause nothing, and each also depends on its own settings.
+SENSORS: dict[str, tuple[str, ...]] = {"current": (*LIGHT, "osr_c", "v_c")}
+SENSORS |= {f"angle_{n}": (f"pol_{n}", f"osr_angle_{n}", f"v_angle_{n}") for n in (1, 2)}
+SENSORS |= {
+    f"{band}_{n}": (
+        *(FACTORS if n == 3 else LIGHT),
+        f"l_{n}1",
+        f"l_{n}2",
+        f"diode_{band}_{n}",
+        f"t_{band}_{n}",
+    )
+    for band in ("ir", "vis")
+    for n in (1, 2, 3)
+}
 
 
 class CausalChambers(Reader):
@@ -73,8 +88,11 @@ class CausalChambers(Reader):
             table = pd.concat(parts, ignore_index=True)
             notes = (f"The environments, from 0: {', '.join(path.stem for path in self.experiments)}.",)
         names = [variable.name for variable in listings[0].variables]
-        known = family in GRAPHS and set(names) <= set(FACTORS)
-        graph = Graph.parse(GRAPHS[family], FACTORS).restricted(names) if known else None
+        graph = _graph(family, names)
+        if graph is None and family in GRAPHS:
+            notes += (
+                "The known graph covers only the light, the polarisers, the sensors and their settings.",
+            )
         return replace(listings[0], table=table, graph=graph, notes=notes)
 
     def _experiment(self, path: Path, family: str, options: DataOptions) -> Listing:
@@ -104,3 +122,11 @@ class CausalChambers(Reader):
 
 def _environment(table: Path) -> int:
     return ENVIRONMENTS.index(match[1]) if (match := ENVIRONMENT.search(table.stem)) else 0
+
+
+def _graph(family: str, names: list[str]) -> Graph | None:
+    readings = [(cause, sensor) for sensor, causes in SENSORS.items() for cause in causes]
+    every = list(dict.fromkeys([*FACTORS, *(name for edge in readings for name in edge)]))
+    if family not in GRAPHS or not set(names) <= set(every):
+        return None
+    return Graph.of(every, [*Graph.parse(GRAPHS[family], FACTORS).edges, *readings]).restricted(names)

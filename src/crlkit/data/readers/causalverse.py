@@ -14,7 +14,7 @@ from crlkit.core.errors import CrlkitError
 from crlkit.core.graph import Graph
 from crlkit.core.variables import Variable
 from crlkit.data.label_tables import listing_of
-from crlkit.data.media.video import kept_frames
+from crlkit.data.media.frames import kept_frames
 from crlkit.data.options import DataOptions
 from crlkit.data.readers.base import MAX_ROWS, Listing
 from crlkit.tables.cells import MISSING
@@ -66,7 +66,7 @@ def image_listing(labels: pd.DataFrame, known: pd.DataFrame) -> Listing:
         listing = replace(
             listing, notes=(*listing.notes, 'In suit, shirts and pants, the category -1 is "not worn".')
         )
-    for edges in (edges for keys, edges in GRAPHS.items() if set(keys.split()) == set(names)):
+    if edges := next((edges for keys, edges in GRAPHS.items() if set(keys.split()) == set(names)), None):
         note = (
             "CausalVerse's files hold no graph. This one is inferred from the physics; --graph replaces it."
         )
@@ -123,7 +123,8 @@ def video_listing(
     for instance, (values, series, cameras) in enumerate(episodes):
         count = len(next(iter(series.values())))
         frames = kept_frames(count, options)
-        index = {"instance": instance, "time": frames, "_frame": frames, "_frames": count}
+        steps = np.arange(len(frames)) * (options.stride or 1)
+        index = {"instance": instance, "time": steps, "_frame": frames, "_frames": count}
         shared = index | {f"factor/{name}": column[frames].astype(float) for name, column in series.items()}
         parts += [pd.DataFrame(camera | {"view": view} | shared) for view, camera in enumerate(cameras)]
         constants.append(values)

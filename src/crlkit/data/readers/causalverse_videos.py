@@ -65,7 +65,7 @@ class CausalverseVideos(Reader):
             notes.append(f"{unfilmed:,} files in meta/ belong to no video and will not be used.")
 
         def episode(uuid: str) -> tuple[dict[str, Any], dict[str, Any], list[dict[str, Any]]]:
-            for camera in (camera for camera in cameras if camera not in clips[uuid]):
+            if camera := next((camera for camera in cameras if camera not in clips[uuid]), None):
                 raise CrlkitError(
                     f"The episode {uuid} lacks its {camera} video. Restore it, or remove the episode."
                 )

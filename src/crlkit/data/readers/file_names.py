@@ -31,7 +31,7 @@ class FileNames(Pictures):
         labels = [match[2].split("_")[1:] if match else [] for match in map(NAME.fullmatch, files)]
         counts = [len(row) for row in labels]
         count = max(set(counts) - {0}, key=counts.count)
-        for file in (file for file, found in zip(files, counts, strict=True) if found != count):
+        if file := next((file for file, found in zip(files, counts, strict=True) if found != count), None):
             raise CrlkitError(
                 f"{self.source.folder / file} does not hold {count} labels in its name, as "
                 f"{files[counts.index(count)]} does. Rename it, or move it out of the folder."

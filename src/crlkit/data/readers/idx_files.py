@@ -35,7 +35,9 @@ class IdxFiles(Reader):
     def _sets(self) -> dict[str, dict[str, str]]:
         """For each set, the start of each split's file names, with the file of its pictures."""
         sets: dict[str, dict[str, str]] = {}
-        for match in filter(None, map(IMAGES.fullmatch, self.source.ending("-ubyte", "-ubyte.gz"))):
+        for match in filter(
+            None, map(IMAGES.fullmatch, (file for file in self.source.files if "-ubyte" in file))
+        ):
             name = match[2].strip("/-_").lower() or self.source.folder.name.lower()
             sets.setdefault(name, {}).setdefault(match[1], match[0])
         return sets

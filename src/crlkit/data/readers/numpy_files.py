@@ -1,4 +1,4 @@
-"""An .npz of observations and factors, a folder with one for each split, or an .npy with --labels."""
+"""An .npz or HDF5 file of observations and factors, a folder of one a split, or an .npy with --labels."""
 
 from dataclasses import replace
 from functools import cached_property, partial
@@ -12,11 +12,12 @@ from crlkit.core.errors import CrlkitError
 from crlkit.core.graph import Graph
 from crlkit.data.label_tables import LABEL_OPTIONS, listing_of
 from crlkit.data.labelling import placeholder_names, renamed_graph
-from crlkit.data.media.arrays import Stack, array_keys, array_observations, read_array
+from crlkit.data.media.arrays import HDF5, Stack, array_keys, array_observations, read_array
 from crlkit.data.media.decoding import Observations, Vectors
 from crlkit.data.readers.base import Listing, Reader, check_row_count
 from crlkit.data.splits import SPLIT_NAMES
 from crlkit.tables.files import read_table
+from crlkit.tables.split_files import split_files, with_split_beside
 
 OBSERVATION_KEYS = ("observations", "images", "imgs", "image", "vectors", "x", "data")
 FACTOR_KEYS = ("factors", "labels", "latents", "latents_values", "z", "y")
@@ -26,14 +27,15 @@ NAME_KEYS = ("names", "factor_names", "variables", "keys")
 class NumpyFiles(Reader):
     name = "numpy-files"
     title = "NumPy arrays"
+    may_overlook_labels = True
     generality = 7
     uses = LABEL_OPTIONS
 
     @cached_property
     def paths(self) -> list[Path]:
         if self.source.path.is_file():
-            return [self.source.path] if self.source.ending(".npz", ".npy") else []
-        files = self.source.ending(".npz") or self.source.ending("observations.npy")
+            return [self.source.path] if self.source.ending(".npz", ".npy", *HDF5) else []
+        files = self.source.ending(".npz", *HDF5) or self.source.ending("observations.npy")
         paths = [self.source.folder / file for file in files if "/" not in file]
         if self.source.pictures:
             return []
@@ -48,7 +50,8 @@ class NumpyFiles(Reader):
     def label_inputs(self) -> list[str]:
         """A folder's `observations.npy` goes with its `labels.csv`, as `crlkit sample` writes them."""
         beside = self.inputs() == ["observations.npy"] and "labels.csv" in self.source.files
-        return [*super().label_inputs()] or [str(self.source.folder / "labels.csv")] * beside
+        tables = [*super().label_inputs()] or [str(self.source.folder / "labels.csv")] * beside
+        return [*tables, *(str(path) for table in tables for path in split_files(Path(table)))]
 
     def read(self) -> Listing:
         stacks = [_observations(path) for path in self.paths]
@@ -58,13 +61,15 @@ class NumpyFiles(Reader):
         known = pd.DataFrame({"_row": np.arange(sum(counts))})
         if len(self.paths) > 1:
             known["split"] = np.repeat([SPLIT_NAMES[path.stem.lower()] for path in self.paths], counts)
+        notes: list[str] = []
         if tables := self.label_inputs():
-            labels = read_table(self.options.labels or tables[0])
+            labels = with_split_beside(read_table(self.options.labels or tables[0]), notes)
         else:
             parts = [_labels(path, stack) for path, stack in zip(self.paths, stacks, strict=True)]
             labels = pd.concat(parts, ignore_index=True)
             labels.attrs = {"source": self.source.location}
         listing = listing_of_rows(labels, known, self)
+        listing = replace(listing, notes=(*notes, *listing.notes))
         key = _keys(self.paths[0]).get("graph")
         names = [variable.name for variable in listing.variables]
         return replace(listing, graph=self._graph(key, names, labels)) if key else listing
@@ -108,7 +113,7 @@ def factor_frame(factors: Any, name: str, names: list[str] | None = None) -> pd.
 
 
 def _keys(path: Path) -> dict[str, str]:
-    return {key.lower(): key for key in array_keys(path)} if path.suffix.lower() == ".npz" else {}
+    return {key.lower(): key for key in array_keys(path)} if path.suffix.lower() != ".npy" else {}
 
 
 def _observations(path: Path) -> Stack:
@@ -150,7 +155,7 @@ def _labels(path: Path, observations: Stack) -> pd.DataFrame:
     for key in keys.values():
         # Data sets often carry a pickled `metadata`, which need not stop the rest from loading.
         if key != "metadata" and (stack := Stack.in_file(path, key)).shape == (rows,):
-            labels[key] = stack.whole().astype(str) if stack.dtype.kind == "S" else stack.whole()
+            labels[key] = stack.whole().astype(str) if stack.dtype.kind in "SO" else stack.whole()
     return labels
 
 

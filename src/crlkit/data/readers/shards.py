@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from crlkit.core.errors import CrlkitError
 from crlkit.core.files import digest
-from crlkit.data.hub import SHARD, HubSplit, by_split
 from crlkit.data.readers.base import HUB, Reader, chosen_subset
+from crlkit.data.readers.hub import SHARD, HubData, by_split
 
 READ_BUFFER = 2**20
 
@@ -27,9 +27,9 @@ class ShardReader(Reader):
     columns: ClassVar[tuple[str, ...]]
 
     @cached_property
-    def hub(self) -> HubSplit | None:
+    def hub(self) -> HubData | None:
         return (
-            HubSplit(self.source.location, self.options.subset)
+            HubData(self.source.location, self.options.subset)
             if self.source.location.startswith(HUB)
             else None
         )
@@ -47,7 +47,7 @@ class ShardReader(Reader):
         return chosen_subset(by_split(self.source.files), self.options, self.source)
 
     def stamp(self) -> str:
-        return digest(self.hub.shards) if self.hub else super().stamp()
+        return digest(self.hub.files) if self.hub else super().stamp()
 
     @cached_property
     def shards(self) -> dict[Path, int]:

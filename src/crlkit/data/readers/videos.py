@@ -13,7 +13,8 @@ from crlkit.data.splits import splits_of_folders
 class Videos(Reader):
     name = "videos"
     title = "videos without labels"
-    generality = 10
+    generality = 11
+    may_overlook_labels = True
 
     def recognises(self) -> bool:
         return bool(self.inputs())
