@@ -195,3 +195,10 @@ def test_held_out_intervals_cover_with_eight_groups():
         entries.append(score(factors, codes, groups=groups, metrics="r2").metrics["r2"])
     low, high = np.transpose([entry["interval"] for entry in entries])
     assert ((low < 1 / 1.02) & (high > 1 / 1.02)).mean() >= 0.85 and low.min() > 0.85
+
+
+def test_no_module_of_metrics_imports_itself_through_others():
+    graph = pytest.importorskip("grimp").build_graph("crlkit", cache_dir=None)
+    for module in graph.find_descendants("crlkit.metrics"):
+        imported = graph.find_modules_directly_imported_by(module)
+        assert not any(graph.chain_exists(other, module) for other in imported), module
