@@ -15,7 +15,7 @@ from crlkit.core.graph import Graph
 from crlkit.core.settings import CommaSeparated, Settings
 from crlkit.core.variables import Variable
 
-Signal = Literal["labels", "graph", "environment", "views", "pairs", "order", "groups"]
+Signal = Literal["labels", "graph", "environment", "views", "pairs", "order", "groups", "targets"]
 T = TypeVar("T")
 
 
@@ -35,6 +35,8 @@ class Task:
     views: int = 0
     frames: int = 0
     """The length of the longest clip."""
+    targets: tuple[int, ...] = ()
+    """The columns of `Batch.targets` that are true in some rows and false in others."""
     backbone: Callable[[], nn.Module] | None = None
     """Builds the network to fine-tune. Pass it to `build_encoder`."""
 
@@ -51,8 +53,11 @@ class Batch:
     known: Tensor | None = None
     """The mask of `labels`."""
     environment: Tensor | None = None
+    """(batch,), counted from 0, as are `view` and `time`."""
     view: Tensor | None = None
     time: Tensor | None = None
+    targets: Tensor | None = None
+    """(batch, variables), true where the variable was intervened on in this row."""
 
 
 class MethodSettings(Settings):
@@ -74,6 +79,8 @@ class MethodSettings(Settings):
     """With `muon`, hidden weight matrices get orthogonalised updates, and all else Adam's."""
     adam_betas: Annotated[tuple[float, float], CommaSeparated] = (0.9, 0.99)
     """Adam's two decay rates."""
+    weight_decay: float = Field(0.0, ge=0)
+    """The decay of the matrices that Muon updates, for each unit of its rate."""
     schedule: Literal["warmup-decay", "constant"] = "warmup-decay"
     """How the learning rate changes."""
     clip_gradients: float | None = Field(None, gt=0)
@@ -246,6 +253,13 @@ class Intervenes(Decodes, Reads, Protocol):
     def intervene(self, codes: Tensor, values: Tensor, propagate: bool = True) -> Tensor:
         """The codes of the counterfactual. `values` is (batch, variables) in the data's own units, and NaN
         where a variable is left alone. Without `propagate` it is a traversal: nothing else changes."""
+
+
+@runtime_checkable
+class Propagates(Protocol):
+    def propagate(self, codes: Tensor, values: Tensor) -> Tensor:
+        """For a method without labels: the codes of the counterfactual, by its graph. `values` is (batch,
+        codes that are not style), and NaN where a code is left alone."""
 
 
 @runtime_checkable

@@ -30,6 +30,7 @@ class StoredTask(BaseModel):
     environments: int
     views: int
     frames: int
+    targets: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, task: Task) -> Self:

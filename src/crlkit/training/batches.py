@@ -12,11 +12,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from crlkit.core.errors import CrlkitError
+from crlkit.core.errors import UnsupportedData
 from crlkit.data.dataset import Dataset
 from crlkit.methods.base import Batch, Signal
 from crlkit.nn.inputs import to_inputs
-from crlkit.training.signals import GROUPING_COLUMNS, subjects
+from crlkit.training.signals import GROUPING_COLUMNS, subjects, target_columns
 
 Rows = NDArray[np.int64]
 IN_MEMORY_BYTES = 2 << 30
@@ -36,6 +36,8 @@ class Batches:
         for signal, column in {**GROUPING_COLUMNS, "environment": "environment"}.items():
             if signal in signals and signal != "pairs":
                 self._columns[column] = torch.tensor(data.table[column].to_numpy(np.int64), device=device)
+        if "targets" in signals:
+            self._columns["targets"] = torch.tensor(target_columns(data.table), device=device)
         self._labelled = np.arange(0)
         if "labels" in signals:
             known = np.isfinite(data.factors)
@@ -145,14 +147,14 @@ def _groups(table: pd.DataFrame, signals: frozenset[Signal], clip_frames: int) -
     sizes = np.bincount(group)
     if column == "time":
         if sizes.max() < clip_frames:
-            raise CrlkitError(
+            raise UnsupportedData(
                 f"The method needs {clip_frames} consecutive frames, but the longest clip has {sizes.max()}. "
                 "Use longer clips or a smaller --stride."
             )
         windows = np.lib.stride_tricks.sliding_window_view(order, clip_frames)
         return windows[group[windows[:, 0]] == group[windows[:, -1]]]
     if sizes.max() < 2:
-        raise CrlkitError(f"A split has no instance with two values of {column!r}. Add such instances to it.")
+        raise UnsupportedData(f"A split has no instance with two values of {column!r}. Add such instances to it.")
     # An instance with fewer rows than the fullest one repeats them.
     starts = (sizes.cumsum() - sizes)[sizes > 1]
     return order[starts[:, None] + np.arange(sizes.max()) % sizes[sizes > 1, None]]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from crlkit.core.errors import CrlkitError, unknown_name
+from crlkit.core.errors import UnsupportedData, unknown_name
 from crlkit.data.dataset import Dataset
 from crlkit.methods.base import Method, MethodSettings, Signal, Task
 
@@ -18,6 +18,8 @@ REMEDIES: dict[Signal, str] = {
     "pairs": "Add `instance` and `pair` columns to the labels, or generate with --design pairs.",
     "order": "Use video with a per-frame table, or generate with --design sequences.",
     "groups": "Name the column that tells the subjects apart with --groups.",
+    "targets": "Add a true or false column target/NAME for each variable, or generate with "
+    "--set intervention_rate=0.1.",
 }
 GROUPING_COLUMNS: dict[Signal, str] = {"order": "time", "pairs": "pair", "views": "view"}
 
@@ -30,6 +32,16 @@ def subjects(table: pd.DataFrame) -> NDArray[np.int64]:
     return table.groupby([key for key in (subject, "view") if key in table], dropna=False).ngroup().to_numpy()
 
 
+def target_columns(table: pd.DataFrame) -> NDArray[np.bool_]:
+    """(rows, variables whose interventions are recorded)."""
+    return np.asarray(table.filter(regex="^target/").to_numpy(float) == 1)
+
+
+def _varying_targets(table: pd.DataFrame) -> tuple[int, ...]:
+    targets = target_columns(table)
+    return tuple(np.flatnonzero(targets.any(0) & ~targets.all(0)).tolist())
+
+
 def available_signals(data: Dataset) -> frozenset[Signal]:
     table = data.table
     found: dict[Signal, bool] = {
@@ -37,6 +49,7 @@ def available_signals(data: Dataset) -> frozenset[Signal]:
         "graph": data.graph is not None,
         "environment": "environment" in table and table["environment"].nunique() > 1,
         "groups": bool((np.bincount(subjects(table)) > 1).any()),
+        "targets": bool(_varying_targets(table)),
     }
     for signal, column in GROUPING_COLUMNS.items():
         found[signal] = column in table and table.groupby("instance")[column].nunique().max() > 1
@@ -51,7 +64,7 @@ def task_for(method: type[Method], settings: MethodSettings, data: Dataset) -> T
         raise unknown_name("signal", min(unknown), REMEDIES)
     if lacking := [signal for signal in REMEDIES if signal in signals - available]:
         name = getattr(method, "name", method.__name__)
-        raise CrlkitError(
+        raise UnsupportedData(
             f"{name} needs the signal {lacking[0]!r}, which this data lacks. {REMEDIES[lacking[0]]}"
         )
 
@@ -67,6 +80,7 @@ def task_for(method: type[Method], settings: MethodSettings, data: Dataset) -> T
         environments=count("environment", "environment"),
         views=count("views", "view"),
         frames=count("order", "time"),
+        targets=_varying_targets(data.table) if "targets" in signals else (),
     )
 
 
