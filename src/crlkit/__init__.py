@@ -16,12 +16,15 @@ if TYPE_CHECKING:
     from crlkit.data.simulation.generation import generate as generate
     from crlkit.evaluation.evaluate import evaluate as evaluate
     from crlkit.evaluation.inspection import inspect as inspect
+    from crlkit.methods.base import Batch as Batch
     from crlkit.methods.base import Method as Method
     from crlkit.methods.base import MethodSettings as MethodSettings
+    from crlkit.methods.base import Task as Task
     from crlkit.metrics.base import Estimate as Estimate
     from crlkit.metrics.base import Metric as Metric
     from crlkit.metrics.results import Scores as Scores
     from crlkit.metrics.scoring import score as score
+    from crlkit.nn.decoders.base import Decoder as Decoder
     from crlkit.pipeline import train as train
     from crlkit.runs.run import Run as Run
     from crlkit.runs.run import load_run as load_run
@@ -32,8 +35,10 @@ if TYPE_CHECKING:
     from crlkit.structure.learning import learn_graph as learn_graph
 
 _HOMES = {
+    "Batch": "methods.base",
     "CrlkitError": "core.errors",
     "Dataset": "data.dataset",
+    "Decoder": "nn.decoders.base",
     "Estimate": "metrics.base",
     "Metric": "metrics.base",
     "Scores": "metrics.results",
@@ -45,6 +50,7 @@ _HOMES = {
     "Run": "runs.run",
     "SCM": "scm.model",
     "Scene": "scenes.base",
+    "Task": "methods.base",
     "Variable": "core.variables",
     "counterfactual_clip": "data.simulation.clips",
     "evaluate": "evaluation.evaluate",

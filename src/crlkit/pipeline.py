@@ -21,6 +21,7 @@ from crlkit.runs.specification import SCORES
 from crlkit.scenes.base import SCENES
 from crlkit.structure.learning import wants_learning
 from crlkit.training.fitting import trained
+from crlkit.training.reporting import OnCheck, reporting
 from crlkit.training.request import Recipe, Request
 
 
@@ -30,6 +31,8 @@ def train(
     *,
     config: str | Path | None = None,
     report: bool = True,
+    loggers: Any = None,
+    callback: OnCheck | None = None,
     **settings: Any,
 ) -> Run:
     """Train a method, score it on the test split and write its report.
@@ -41,14 +44,20 @@ def train(
         data: Anything that `load_data` takes.
         config: A TOML file of settings. Keywords override it.
         report: False stops after training, with the test split unread.
-        settings: `out`, `seed`, `preset`, `force`, `device`, `devices` and `threads`; the options of
-            `load_data`; and the method's settings, such as `steps`. Without `out` the run goes to the cache.
+        loggers: One or several Lightning Fabric loggers, which get each loss term at every check.
+        callback: Is called at every check with `step` and the terms, as a line of `Run.history` has them.
+        settings: `out`, `seed`, `preset`, `force`, `device`, `devices`, `threads` and `tensorboard`; the
+            options of `load_data`; and the method's settings, such as `steps`. Without `out` the run goes to
+            the cache.
     """
     values = (_read_config(config) if config else {}) | normalise_keys(settings)
     request = Request.parse(_take(values, Request))
     options = _take(values, DataOptions)
     recipe = Recipe.parse(method, values, request.preset, learns_graph=wants_learning(options))
-    with trained(recipe, load_data(data, **options), request) as (run, dataset):
+    with (
+        reporting(loggers, callback, request.tensorboard) as on_check,
+        trained(recipe, load_data(data, **options), request, on_check) as (run, dataset),
+    ):
         if run.report.exists():
             say(f"{run.folder} already holds this run, finished. Add --force to train it again.")
         elif report:
@@ -69,11 +78,13 @@ def _take(values: dict[str, Any], owner: type[Settings]) -> dict[str, Any]:
 def _read_config(path: str | Path) -> dict[str, Any]:
     values = normalise_keys(read_toml(path))
     # A file that someone sent must not be able to run code, or to replace a run.
-    backbone, like = (str(values.get(key, "")) for key in ("backbone", "like"))
+    backbone, decoder, like = (str(values.get(key, "")) for key in ("backbone", "decoder", "like"))
     if names_code(backbone):
         load_object(backbone, stored=True)
+    if ":" in decoder:
+        load_object(decoder, stored=True)
     if like:
         SCENES.get(like, stored=True)
-    if keys := sorted(values.keys() & {"out", "force"}):
+    if keys := sorted(values.keys() & {"out", "force", "tensorboard"}):
         raise CrlkitError(f"{path} sets {keys[0]!r}, which belongs on the command line. Move it there.")
     return values

@@ -13,7 +13,7 @@ from crlkit.bench.cells import Layout
 from crlkit.bench.grid import Grid
 from crlkit.bench.suites import available_suites, find_grid
 from crlkit.core.settings import read_toml
-from crlkit.evaluation.encoders import codes_table
+from crlkit.runs.outputs import codes_table
 
 SMALL = "data.synthetic.samples = 300\nscores = ['mcc']\n"
 

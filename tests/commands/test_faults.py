@@ -73,7 +73,7 @@ def test_two_commands_share_one_import(pictures):
 def test_ctrl_c_then_a_truncated_checkpoint(pictures, train, monkeypatch):
     pictures()
     with monkeypatch.context() as patch:
-        patch.setattr(Trainer, "_train", interrupt)
+        patch.setattr(Trainer, "_step", interrupt)
         assert train("supervised", "plants", fails=True).status == 130
     truncate("run/checkpoint.safetensors")
     assert "checkpoint.safetensors is damaged" in train("supervised", "plants", fails=True).err

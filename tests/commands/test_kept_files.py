@@ -26,7 +26,7 @@ def test_force_replaces_no_foreign_file(name, pictures, train):
     assert content("run") == before
 
 
-@pytest.mark.parametrize("stage", [(Trainer, "_train"), (pipeline, "write_report")])
+@pytest.mark.parametrize("stage", [(Trainer, "_step"), (pipeline, "write_report")])
 def test_a_forced_run_keeps_the_finished_one_until_it_is_whole(stage, pictures, train, monkeypatch):
     pictures()
     train("supervised", "plants")
@@ -48,7 +48,7 @@ def test_results_replace_only_their_own_earlier_selves(pictures, train, cli):
     Path("new/blüte 1.png").write_bytes(Path("plants/blüte 2.png").read_bytes())
     Path("my codes.csv").write_text("a,b\n1,2\n")
     before = content("plants"), content("run"), content(".")
-    edit = "intervene", "run", "new", "--do", "a=0.5"
+    edit = "intervene", "run", "new", "--do", "a=0.5", "--insist"
     for out in ("plants/labels.csv", "run/history.csv", "my codes.csv"):
         cli("encode", "run", "new", "--out", out, fails=True)
         cli(*edit, "--out", "edits", "--table", out, fails=True)

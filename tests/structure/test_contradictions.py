@@ -71,3 +71,9 @@ def test_the_warning_reaches_the_scores_and_the_report(cli, tmp_path):
         == 1
     )
     assert warning in cli("inspect", data.folder, "--graph", "none", "--json").json["warnings"]
+
+
+@pytest.mark.parametrize(("name", "samples"), [("pendulum", 100), ("pendulum", 200), ("figure", 60)])
+def test_few_rows_or_pairs_raise_no_alarm(scene_labels, name, samples):
+    for design in ("iid", "pairs"):
+        assert contradictions(scene_labels(name, design, samples=samples)) == []

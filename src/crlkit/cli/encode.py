@@ -1,10 +1,9 @@
 from pathlib import Path
 
-from crlkit.cli.shared import DataFlags, PluginFlag, given, load_plugins
+from crlkit.cli.shared import DataFlags, DeviceFlag, PluginFlag, given, open_run
 from crlkit.core.files import claiming
 from crlkit.core.progress import say
-from crlkit.evaluation.encoders import codes_table
-from crlkit.runs.run import load_run
+from crlkit.runs.outputs import codes_table
 from crlkit.tables.files import write_table
 
 
@@ -15,6 +14,7 @@ def command(
     *,
     out: Path,
     split: str = "all",
+    device: DeviceFlag = "auto",
     plugin: PluginFlag = (),
     options: DataFlags = None,
 ) -> None:
@@ -31,10 +31,9 @@ def command(
     split
         train, validation, test or all.
     """
-    load_plugins(plugin)
-    loaded = load_run(run)
+    loaded = open_run(run, plugin, device)
     dataset = loaded.load_data(data, **given(options))
     with claiming("encode", [out], [data, dataset.description.options.get("labels")]):
-        table = codes_table(loaded, dataset.split(split))
+        table = codes_table(loaded, dataset, split)
         write_table(table, out)
     say(f"Wrote {len(table):,} rows to {out}")

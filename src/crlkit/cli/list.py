@@ -10,8 +10,10 @@ from crlkit.cli.shared import JsonFlag, output, print_json
 Entries = list[dict[str, Any]]
 
 
-def command(kind: Literal["methods", "scenes", "metrics", "suites"], /, *, as_json: JsonFlag = False) -> None:
-    """List the methods, scenes, metrics or suites."""
+def command(
+    kind: Literal["methods", "decoders", "scenes", "metrics", "suites"], /, *, as_json: JsonFlag = False
+) -> None:
+    """List the methods, decoders, scenes, metrics or suites."""
     entries = LISTS[kind]()
     if as_json:
         print_json({kind: entries})
@@ -46,6 +48,15 @@ def _methods() -> Entries:
     ]
 
 
+def _decoders() -> Entries:
+    from crlkit.nn.decoders import DECODERS
+
+    return [
+        {"name": name, "summary": _summary(cls), "generative": cls.generative}
+        for name, cls in sorted(DECODERS.all().items())
+    ]
+
+
 def _scenes() -> Entries:
     from crlkit.scenes.base import SCENES
 
@@ -74,6 +85,7 @@ def _suites() -> Entries:
 
 LISTS: dict[str, Callable[[], Entries]] = {
     "methods": _methods,
+    "decoders": _decoders,
     "scenes": _scenes,
     "metrics": _metrics,
     "suites": _suites,

@@ -18,13 +18,14 @@ COMMANDS = {
     "evaluate": "Score a run or any encoder on a dataset.",
     "encode": "Write the codes of every observation as a table.",
     "intervene": "Draw what pictures would have looked like under an intervention.",
+    "effect": "Show how one variable responds to setting another.",
     "sample": "Draw new labelled pictures from a trained model.",
     "score": "Score codes against true factors.",
     "generate": "Simulate a dataset from a scene.",
     "inspect": "Describe a dataset and warn of its problems.",
     "bench": "Run a grid of methods, data and seeds, and write its tables.",
     "explore": "Open a local page with a slider for each variable.",
-    "list": "List the methods, scenes, metrics or suites.",
+    "list": "List the methods, decoders, scenes, metrics or suites.",
 }
 
 

@@ -1,13 +1,21 @@
 from pathlib import Path
 
-from crlkit.cli.shared import DoFlag, PluginFlag, load_plugins
+from crlkit.cli.shared import DeviceFlag, DirectFlag, DoFlag, PluginFlag, open_run
 from crlkit.core.progress import say
 from crlkit.runs.outputs import write_samples
-from crlkit.runs.run import load_run
 
 
 def command(
-    run: Path, /, *, out: Path, samples: int = 100, do: DoFlag = (), seed: int = 0, plugin: PluginFlag = ()
+    run: Path,
+    /,
+    *,
+    out: Path,
+    samples: int = 100,
+    do: DoFlag = (),
+    direct: DirectFlag = (),
+    seed: int = 0,
+    device: DeviceFlag = "auto",
+    plugin: PluginFlag = (),
 ) -> None:
     """Draw new labelled pictures from a trained model.
 
@@ -20,6 +28,5 @@ def command(
     samples
         How many to draw.
     """
-    load_plugins(plugin)
-    write_samples(load_run(run), out, samples, do, seed)
+    write_samples(open_run(run, plugin, device, direct), out, samples, do, seed)
     say(f"Wrote {samples:,} samples to {out}")

@@ -4,7 +4,8 @@ import json
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
-from typing import Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 from rich.console import Console
@@ -13,11 +14,19 @@ from crlkit.core.discovery import load_plugin
 from crlkit.core.settings import Settings
 from crlkit.data.options import DataOptions
 
+if TYPE_CHECKING:
+    from crlkit.runs.run import Run
+
+DeviceFlag = Annotated[str, Parameter(help="auto, cpu, cuda, cuda:N or mps.")]
 DataFlags = Annotated[DataOptions | None, Parameter(name="*", group="Data")]
 JsonFlag = Annotated[bool, Parameter(name="--json", help="Print one JSON object and nothing else.")]
 DoFlag = Annotated[
     tuple[str, ...],
     Parameter(help="NAME=VALUE in the data's units, or a change by +=, -=, *= or /=. Repeatable."),
+]
+DirectFlag = Annotated[
+    tuple[str, ...],
+    Parameter(help='Confirm the direction of a learned edge that the data left open: "a->b". Repeatable.'),
 ]
 PluginFlag = Annotated[tuple[str, ...], Parameter(help="Import this module, whose code a stored file names.")]
 
@@ -32,6 +41,14 @@ def given(flags: Settings | None) -> dict[str, Any]:
 def load_plugins(modules: Iterable[str]) -> None:
     for module in modules:
         load_plugin(module)
+
+
+def open_run(folder: Path, plugins: Iterable[str], device: str, direct: Iterable[str] = ()) -> "Run":
+    from crlkit.runs.run import load_run
+
+    with users_code(plugins):
+        run = load_run(folder, device=device)
+    return run.direct("\n".join(direct)) if direct else run
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from crlkit.core.progress import say
 from crlkit.evaluation.results import Evaluation
 from crlkit.methods.base import METHODS, MethodSettings
 from crlkit.pipeline import train
+from crlkit.training.memory import allow_tuning
 from crlkit.training.request import Request
 
 
@@ -56,6 +57,7 @@ def command(
     """
     if request is None or request.out is None:
         raise CrlkitError("Name the run's folder with --out.")
+    allow_tuning()
     with users_code(plugin):
         run = train(method, data, config=config, **given(request), **given(options), **given(settings))
     if as_json:

@@ -43,14 +43,18 @@ def resolve(variable: Variable, value: Any, own: NDArray[np.float64]) -> NDArray
                 f"{variable.name} got {len(parsed)} values for {len(own)} observations. "
                 "Give one, or one each."
             )
-        return np.full(len(own), parsed, float)
+        return _wrapped(variable, np.full(len(own), parsed, float))
     if variable.kind == "categorical":
         raise CrlkitError(f"{variable.name} is a category, so {value[:2]} does not apply. Name its value.")
     with np.errstate(all="ignore"):
         changed: NDArray[np.float64] = OPERATIONS[value[:2]](own, Variable(variable.name).parse(value[2:]))
     if not np.isfinite(changed).all():
         raise CrlkitError(f"{variable.name}{value} gives no finite number. Set a value with =.")
-    return changed % variable.period if variable.kind == "circular" else changed
+    return _wrapped(variable, changed)
+
+
+def _wrapped(variable: Variable, values: NDArray[np.float64]) -> NDArray[np.float64]:
+    return values % variable.period if variable.kind == "circular" else values
 
 
 def _split(text: str, names: list[str]) -> tuple[str, str]:

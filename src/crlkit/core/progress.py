@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+_has_bar = ContextVar("has_bar", default=False)
 
 
 def say(message: str) -> None:
@@ -25,7 +27,13 @@ def quiet() -> Iterator[None]:
 
 @contextmanager
 def progress(title: str, total: int, completed: int = 0) -> Iterator[Callable[..., None]]:
-    """A bar with the time left. Yields `advance(count=1, total=None)`; a log gets a line per quarter."""
+    """A bar with the time left. Yields `advance(count=1, total=None)`; a log gets a line per quarter.
+
+    Only the outermost bar shows.
+    """
+    if _has_bar.get():
+        yield lambda count=1, total=None: None
+        return
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn())
     drawn = console.is_terminal and not console.quiet
     bar = Progress(*columns, TimeRemainingColumn(), console=console, transient=True, disable=not drawn)
@@ -38,5 +46,9 @@ def progress(title: str, total: int, completed: int = 0) -> Iterator[Callable[..
         if not drawn and task.percentage // 25 > quarter and (task.time_remaining or 0) > 3:
             say(f"{title}: {task.completed:,.0f} of {task.total:,.0f}, {task.time_remaining:.0f} s left")
 
-    with bar:
-        yield advance
+    token = _has_bar.set(True)
+    try:
+        with bar:
+            yield advance
+    finally:
+        _has_bar.reset(token)

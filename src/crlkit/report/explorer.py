@@ -17,7 +17,8 @@ from crlkit.data.simulation import simulator_for
 from crlkit.report.figures import embed_picture
 from crlkit.report.page import render
 from crlkit.report.run_diagrams import graph_diagram
-from crlkit.runs.run import Run, read_given
+from crlkit.runs.observations import read_input
+from crlkit.runs.run import Run
 from crlkit.structure.results import LearnedGraph
 
 
@@ -62,12 +63,12 @@ class Explorer:
 
     def pick(self, row: int) -> Subject:
         assert self.held_out is not None
-        data = read_given(self.run.specification, self.held_out.subset([row])).data
+        data = read_input(self.run.specification, self.held_out.subset([row])).data
         file = str(self.held_out.table["file"].iloc[row])
         return Subject(f"row {file}" if file.isdigit() else file, data, self.editor.encode(data), row)
 
     def upload(self, path: str | Path) -> Subject:
-        data = read_given(self.run.specification, Path(path)).data
+        data = read_input(self.run.specification, Path(path)).data
         return Subject(Path(path).name, data, self.editor.encode(data))
 
     def view(self, subject: Subject, do: Mapping[str, Any]) -> View:

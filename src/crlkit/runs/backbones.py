@@ -55,11 +55,12 @@ class NamedNetwork:
 
     @property
     def factory(self) -> Callable[[], nn.Module]:
-        return functools.partial(copy.deepcopy, self.network)
+        """It makes copies on the CPU, wherever the user's network is, since methods are built there."""
+        return lambda: copy.deepcopy(self.network).cpu()
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        sums = [float(tensor.double().sum()) for tensor in self.network.state_dict().values()]
+        sums = [float(tensor.cpu().double().sum()) for tensor in self.network.state_dict().values()]
         code = [source_hash(type(self.network))] if names_code(self.reference) else []
         return digest(self.reference, repr(self.network), sums, *code)
 

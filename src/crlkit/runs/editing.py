@@ -1,22 +1,23 @@
 """Interventions on codes, for callers that reuse them. Values are in stored form; NaN leaves one alone."""
 
+from collections.abc import Collection
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from crlkit.core.errors import CrlkitError
-from crlkit.core.interventions import Do, parse_do, resolve
-from crlkit.core.progress import say
+from crlkit.core.interventions import Do, is_relative, parse_do, resolve
+from crlkit.core.progress import progress
 from crlkit.data.dataset import Dataset
 from crlkit.methods.base import Intervenes, Method, Redraws, Samples
 from crlkit.nn.decoders.base import with_detail
 from crlkit.nn.inputs import to_inputs, to_stored
 from crlkit.nn.seeding import seeded
-from crlkit.runs.inference import CODES_PER_BATCH, encode_dataset, label_table, read_values, row_slices
+from crlkit.runs.inference import CODES_PER_BATCH, drawing_slices, encode_dataset, moved_to, read_values
 from crlkit.runs.specification import Specification
 
 Values = NDArray[np.float64]
@@ -24,8 +25,20 @@ Values = NDArray[np.float64]
 MAX_SAMPLES = 1_000_000
 
 
+@dataclass(frozen=True)
+class Change:
+    """An intervention on some rows, as codes and as values."""
+
+    before: Tensor
+    after: Tensor
+    asked: Values
+    old: Values
+    """As read or known. NaN is unknown here and in `new`."""
+    new: Values
+
+
 class Editor:
-    """A run's causal model. Its observations are at the model's size."""
+    """A run's causal model. Its observations are at the model's size, and it knows nothing of `Cautions`."""
 
     def __init__(self, specification: Specification, method: Method) -> None:
         if specification.settings["freeze_backbone"]:
@@ -45,47 +58,50 @@ class Editor:
     def values(self, codes: Tensor) -> Values:
         return read_values(self._model, codes)
 
-    def labels(self, codes: Tensor) -> pd.DataFrame:
-        """The values as a user would write them."""
-        return label_table(self.variables, self.values(codes))
-
     def requested(self, do: Do, codes: Tensor) -> Values:
         """What a user asks of these rows."""
-        own, names = self.values(codes), [variable.name for variable in self.variables]
-        values = np.full(own.shape, np.nan)
-        for name, value in parse_do(do, names).items():
-            column = names.index(name)
-            values[:, column] = resolve(self.variables[column], value, own[:, column])
-        return values
+        return self._resolved(do, self.values(codes))
 
-    def flag_extrapolation(self, values: Values) -> None:
-        """Say which requested values lie outside the training labels' range."""
-        for variable, column in zip(self.variables, values.T, strict=True):
-            low, high = self.specification.label_ranges.get(variable.name, (-np.inf, np.inf))
-            if variable.kind == "continuous" and len(outside := column[(column < low) | (column > high)]):
-                say(
-                    f"Warning: {variable.name}={outside[0]:g} is outside the training range, "
-                    f"{low:.4g} to {high:.4g}, so the result is an extrapolation."
-                )
+    def change(
+        self,
+        codes: Tensor,
+        do: Do,
+        known: Values | None = None,
+        hidden: Collection[str] = (),
+        propagate: bool = True,
+    ) -> Change:
+        """`known` values stand in for readings. A `hidden` variable has no reading, and so is unknown."""
+        known = np.full((len(codes), len(self.variables)), np.nan) if known is None else known
+        before = self.intervene(codes, known, propagate=False) if np.isfinite(known).any() else codes
+        read = self.values(before)
+        unknown = np.isnan(known) & [variable.name in hidden for variable in self.variables]
+        own = np.where(unknown, np.nan, np.where(np.isnan(known), read, known))
+        asked = self._resolved(do, own)
+        after = self.intervene(before, asked, propagate)
+        new = self.values(after)
+        new = np.where(np.isnan(asked), np.where(unknown | (new == read), own, new), asked)
+        return Change(before, after, asked, own, new)
 
     @torch.no_grad()
     def intervene(self, codes: Tensor, values: Values, propagate: bool = True) -> Tensor:
-        asked = torch.tensor(values, device=self.device)
+        asked = moved_to(self.device, torch.tensor(values))
         parts = zip(codes.split(CODES_PER_BATCH), asked.split(CODES_PER_BATCH), strict=True)
         return torch.cat([self._model.intervene(*part, propagate) for part in parts])
 
     @torch.no_grad()
     def redraw(self, data: Dataset, before: Tensor, after: Tensor) -> NDArray[Any]:
-        """The observations with other codes. What the decoder misses is noise too, so it is carried over."""
+        """The observations with other codes and their own noise, in stored form."""
         edited = np.empty((len(data), *data.store.shape[1:]), data.store.dtype)
-        for part in row_slices(len(data), data.shape):
-            observations = to_inputs(torch.from_numpy(data.observations(part)).to(self.device))
-            if redrawer := self._method.offering(Redraws):
-                drawn = redrawer.redraw(observations, before[part], after[part])
-            else:
-                new, old = self._model.decode(after[part]), self._model.decode(before[part])
-                drawn = with_detail(new, old, observations)
-            edited[part] = to_stored(drawn)
+        with progress("Drawing", len(data)) as advance:
+            for part in drawing_slices(len(data), data.shape):
+                observations = to_inputs(torch.from_numpy(data.observations(part)).to(self.device))
+                if redrawer := self._method.offering(Redraws):
+                    drawn = redrawer.redraw(observations, before[part], after[part])
+                else:
+                    new, old = self._model.decode(after[part]), self._model.decode(before[part])
+                    drawn = with_detail(new, old, observations)
+                edited[part] = to_stored(drawn)
+                advance(len(drawn))
         return edited
 
     def edit(
@@ -95,19 +111,42 @@ class Editor:
         before = self.encode(data) if codes is None else codes
         return self.redraw(data, before, self.intervene(before, values, propagate))
 
-    def sample_codes(self, count: int, do: Do, seed: int) -> Tensor:
+    def sample(self, count: int, do: Do, seed: int) -> Change:
+        """New rows from the causal model, without and with the intervention."""
         if not 1 <= count <= MAX_SAMPLES or seed < 0:
             raise CrlkitError(f"Ask for 1 to {MAX_SAMPLES:,} samples, with a seed of 0 or more.")
-        if (sampler := self._method.offering(Samples)) is None:
-            raise CrlkitError(f"{self.specification.method} cannot draw samples. Train icm-vae for that.")
 
         def sampled(values: Values) -> Tensor:
             # The same seed gives the same noise, so a relative change starts from the row's own value.
             with seeded(seed), torch.no_grad():
-                parts = torch.tensor(values, device=self.device).split(CODES_PER_BATCH)
-                return torch.cat([sampler.sample_codes(part) for part in parts])
+                parts = moved_to(self.device, torch.tensor(values)).split(CODES_PER_BATCH)
+                return torch.cat([self._sampler.sample_codes(part) for part in parts])
 
-        codes = sampled(np.full((count, len(self.variables)), np.nan))
-        values = self.requested(do, codes)
-        self.flag_extrapolation(values)
-        return sampled(values) if do else codes
+        before = sampled(np.full((count, len(self.variables)), np.nan))
+        asked = self._resolved(do, old := self.values(before))
+        after = sampled(asked) if np.isfinite(asked).any() else before
+        return Change(before, after, asked, old, np.where(np.isnan(asked), self.values(after), asked))
+
+    @torch.no_grad()
+    def draw(self, codes: Tensor, part: slice, seed: int) -> NDArray[Any]:
+        """One batch of samples in stored form. Its noise depends on the seed and on its place alone."""
+        with seeded(seed, 1, part.start):
+            return to_stored(self._sampler.draw(codes[part]))
+
+    @property
+    def _sampler(self) -> Samples:
+        if (sampler := self._method.offering(Samples)) is None:
+            raise CrlkitError(f"{self.specification.method} cannot draw samples. Train icm-vae for that.")
+        return sampler
+
+    def _resolved(self, do: Do, own: Values) -> Values:
+        names, values = [variable.name for variable in self.variables], np.full(own.shape, np.nan)
+        for name, value in parse_do(do, names).items():
+            column = names.index(name)
+            if is_relative(self.variables[column], value) and np.isnan(own[:, column]).any():
+                raise CrlkitError(
+                    f"The pictures do not show {name}, so {name}{value} has nothing to start from. Give its "
+                    "values with --labels, or set it with =."
+                )
+            values[:, column] = resolve(self.variables[column], value, own[:, column])
+        return values

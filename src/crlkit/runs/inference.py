@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
 from crlkit.core.errors import CrlkitError
 from crlkit.core.progress import progress
@@ -18,19 +18,36 @@ from crlkit.nn.inputs import to_inputs
 
 VALUES_PER_BATCH = 2_000_000
 CODES_PER_BATCH = 1024
+Movable = TypeVar("Movable", Tensor, nn.Module)
 
 
-def choose_device(name: str = "auto") -> torch.device:
+def choose_device(name: str | torch.device = "auto") -> torch.device:
+    """`auto` is a CUDA GPU if there is one. Apple's GPU is used only when named."""
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    usable = ["cpu", *["cuda"] * bool(gpus), *(f"cuda:{index}" for index in range(gpus))]
+    usable += ["mps", "mps:0"] * torch.backends.mps.is_available()
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    if name not in ("cpu", "cuda") or (name == "cuda" and not torch.cuda.is_available()):
-        raise CrlkitError(f"The device {name!r} is not available here. Use --device auto or cpu.")
+        name = "cuda" if gpus else "cpu"
+    if str(name) not in usable:
+        raise CrlkitError(
+            f"The device {str(name)!r} is not available here. Use --device auto, {' or '.join(usable)}."
+        )
     return torch.device(name)
 
 
-def row_slices(rows: int, shape: tuple[int, ...]) -> Iterator[slice]:
-    size = max(1, min(CODES_PER_BATCH, VALUES_PER_BATCH // math.prod(shape)))
+def moved_to(device: torch.device, value: Movable) -> Movable:
+    """Apple's GPU has no float64, so labels and their scales are float32 there."""
+    return (value.float() if device.type == "mps" else value).to(device)
+
+
+def row_slices(rows: int, shape: tuple[int, ...], most: int = CODES_PER_BATCH) -> Iterator[slice]:
+    size = max(1, min(most, VALUES_PER_BATCH // math.prod(shape)))
     return (slice(start, start + size) for start in range(0, rows, size))
+
+
+def drawing_slices(rows: int, shape: tuple[int, ...]) -> Iterator[slice]:
+    """A decoder may be slow, so its progress is shown and kept in smaller steps."""
+    return row_slices(rows, shape, 256 if len(shape) == 3 else CODES_PER_BATCH)
 
 
 @torch.no_grad()
@@ -68,13 +85,16 @@ def _as_codes(output: Any, rows: int) -> NDArray[Any]:
 def read_values(method: Any, codes: Any) -> NDArray[np.float64]:
     """(rows, variables) in stored form, by a method whose codes are tied to variables."""
     codes = torch.as_tensor(codes, device=next(method.parameters()).device)
-    return torch.cat([method.read_variables(part) for part in codes.split(CODES_PER_BATCH)]).cpu().numpy()
+    values = torch.cat([method.read_variables(part) for part in codes.split(CODES_PER_BATCH)])
+    return values.cpu().double().numpy()
 
 
 def label_table(variables: Sequence[Variable], values: NDArray[np.float64]) -> pd.DataFrame:
     """Stored values as a user would write them."""
     columns = zip(variables, values.T, strict=True)
-    return pd.DataFrame({v.name: [*map(v.show, c)] if v.kind == "categorical" else c for v, c in columns})
+    return pd.DataFrame(
+        {v.name: [v.show(x) or None for x in c] if v.kind == "categorical" else c for v, c in columns}
+    )
 
 
 def clip_numbers(rows: Dataset) -> NDArray[np.int64]:

@@ -1,8 +1,10 @@
 """A trained model and its folder."""
 
+import os
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -14,6 +16,7 @@ from crlkit.core.errors import CrlkitError
 from crlkit.core.files import read_json
 from crlkit.core.graph import Graph
 from crlkit.core.interventions import Do
+from crlkit.core.progress import progress
 from crlkit.core.variables import Variable
 from crlkit.data.dataset import Dataset, Description
 from crlkit.data.splits import with_splits
@@ -21,18 +24,34 @@ from crlkit.methods.base import Decodes, Intervenes, Method, Reads
 from crlkit.nn.inputs import to_stored
 from crlkit.nn.seeding import seeded
 from crlkit.runs.backbones import NamedNetwork
-from crlkit.runs.editing import Editor
-from crlkit.runs.inference import choose_device, encode_dataset, label_table, read_values, row_slices
+from crlkit.runs.cautions import Cautions, warn, warn_of_unfamiliar
+from crlkit.runs.editing import Change, Editor
+from crlkit.runs.inference import (
+    choose_device,
+    drawing_slices,
+    encode_dataset,
+    label_table,
+    moved_to,
+    read_values,
+    row_slices,
+)
+from crlkit.runs.known_labels import known_values
 from crlkit.runs.migrations import upgrade_weights
+from crlkit.runs.notebook import run_as_html
 from crlkit.runs.observations import UserInput, read_input
 from crlkit.runs.remembered import data_for
 from crlkit.runs.specification import HISTORY, REPORT, SCORES, WEIGHTS, Specification
+from crlkit.runs.summary import labels_of
 from crlkit.runs.weights import read_tensors, under
+from crlkit.structure.curves import Effect
+from crlkit.structure.effects import Responses
 
 
 class Run:
-    """Methods that take observations accept a Dataset, a folder, paths, Pillow images, uint8 arrays
-    (batch, height, width, channels), or floats in [0, 1] shaped (batch, channels, height, width)."""
+    """Observations may be a Dataset, a folder, paths, Pillow images, or arrays and tensors of any size.
+
+    They are converted as training data was. `do` is `{"angle": 20}`, `{"angle": "+=10"}` or `"angle+=10"`.
+    """
 
     def __init__(
         self, folder: Path, specification: Specification, method: Method, features: nn.Module | None
@@ -43,6 +62,9 @@ class Run:
 
     def __repr__(self) -> str:
         return f"Run({str(self.folder)!r}, {self.specification.method!r})"
+
+    def _repr_html_(self) -> str:
+        return run_as_html(self.specification, self.graph, self.report, self.cautions.scores)
 
     @property
     def variables(self) -> tuple[Variable, ...]:
@@ -69,7 +91,7 @@ class Run:
 
     @cached_property
     def code_names(self) -> list[str]:
-        count = self.encode(torch.zeros(1, *self.shape, dtype=torch.uint8)).shape[1]
+        count = self.encode(torch.zeros(1, *self.shape, dtype=torch.uint8), warn=False).shape[1]
         return self.method.code_names(count)
 
     @property
@@ -85,44 +107,71 @@ class Run:
         """The causal model on codes. A run that cannot intervene refuses."""
         return Editor(self.specification, self.method)
 
+    @cached_property
+    def cautions(self) -> Cautions:
+        """What is known against this run's answers."""
+        return Cautions(self.folder, self.specification, self.graph)
+
     def load_data(self, source: Any = None, **options: Any) -> Dataset:
         """The data that the run was trained on, or other data read in the same way."""
         return data_for(self.specification, source, options)
 
-    def encode(self, observations: Any) -> NDArray[np.float32]:
-        """(rows, codes), in the order of `code_names`."""
-        given = read_given(self.specification, observations)
+    def encode(self, observations: Any, *, warn: bool = True) -> NDArray[np.float32]:
+        """(rows, codes), in the order of `code_names`. It warns of pictures unlike the training data."""
+        given = self._read(observations, warn)
         codes = encode_dataset(self._encode, given.data, self.device, self.method.context_frames)
         return codes[0] if given.single else codes
 
+    def unfamiliar(self, observations: Any) -> list[str]:
+        """For each picture, how it is unlike the training data. The text is empty if it is not."""
+        return self.cautions.unfamiliar(read_input(self.specification, observations).data)
+
     def read_variables(
-        self, observations: Any, do: Do | None = None, *, propagate: bool = True
+        self, observations: Any, do: Do | None = None, *, labels: Any = None, propagate: bool = True
     ) -> pd.DataFrame:
-        """Each variable in the data's own units: as read from the observations, or after an intervention."""
+        """Each variable in the data's own units: as read from the observations, or after an intervention.
+
+        A variable that the test found the observations not to show is missing.
+        """
         if (reader := self.method.offering(Reads)) is None:
             raise CrlkitError(
                 f"The codes of {self.specification.method} are not tied to variables. Use `encode`."
             )
-        codes = torch.from_numpy(np.atleast_2d(self.encode(observations))).to(self.device)
-        if do:
-            codes = self.editor.intervene(codes, self.editor.requested(do, codes), propagate)
-        return label_table(self.variables, read_values(reader, codes))
+        if do or labels is not None:
+            return label_table(self.variables, self._change(observations, do or {}, labels, propagate)[1].new)
+        values = read_values(reader, np.atleast_2d(self.encode(observations)))
+        values[:, np.isin(self.cautions.names, self.cautions.hidden)] = np.nan
+        return label_table(self.variables, values)
 
-    def counterfactual(self, observations: Any, do: Do, *, propagate: bool = True) -> Any:
-        """The observations as they would have been under `do`, in the form in which they were given."""
-        editor, given = self.editor, read_given(self.specification, observations)
-        codes = editor.encode(given.data)
-        values = editor.requested(do, codes)
-        editor.flag_extrapolation(values)
-        return given.in_same_form(editor.edit(given.data, values, propagate, codes))
+    def counterfactual(self, observations: Any, do: Do, *, labels: Any = None, propagate: bool = True) -> Any:
+        """The observations as they would have been under `do`, at their own size and in their own form.
 
-    def traversal(self, observations: Any, do: Do) -> Any:
+        `labels` are known values, used in place of the model's readings: a dictionary or a data frame by
+        name, a table's file, or an array like `Dataset.factors`. NaN is unknown.
+        """
+        given, change = self._change(observations, do, labels, propagate)
+        warn(self.cautions.verdicts_on(self.cautions.check(do, propagate=False), "weak", "failed"))
+        return given.in_same_form(self.editor.redraw(given.data, change.before, change.after))
+
+    def traversal(self, observations: Any, do: Do, *, labels: Any = None) -> Any:
         """The named variables changed and nothing else, not even their effects."""
-        return self.counterfactual(observations, do, propagate=False)
+        return self.counterfactual(observations, do, labels=labels, propagate=False)
+
+    def effect(self, of: str, on: str, values: Sequence[Any] | None = None, *, seed: int = 0) -> Effect:
+        """The mean of `on` when `of` is set to each value, by default across its training range."""
+        responses = responses_of(self)
+        if on in responses.names:
+            self.cautions.check_directions([of], on)
+        return responses.effect(of, on, values, seed)
+
+    def direct(self, edges: str) -> Self:
+        """Confirm the direction of learned edges that the data left open, as in `"a->b, b->c"`."""
+        self.cautions.ambiguity = self.cautions.ambiguity.directed(edges)
+        return self
 
     def reconstruct(self, observations: Any) -> Any:
-        given = read_given(self.specification, observations)
-        return given.at_model_size(self.decode(self.encode(given.data)))
+        given = read_input(self.specification, observations)
+        return given.at_model_size(self.decode(self.encode(given.data, warn=False)))
 
     @torch.no_grad()
     def decode(self, codes: Any) -> NDArray[Any]:
@@ -136,10 +185,30 @@ class Run:
 
     def sample(self, count: int, do: Do | None = None, *, seed: int = 0) -> Dataset:
         """New labelled observations from the learned causal model."""
-        codes = self.editor.sample_codes(count, do or {}, seed)
-        table = pd.DataFrame(self.editor.values(codes), columns=[f"factor/{v.name}" for v in self.variables])
+        change, drawn = sampled(self, count, do or {}, seed), []
+        with progress("Drawing", count) as advance:
+            for part in drawing_slices(count, self.shape):
+                drawn.append(self.editor.draw(change.after, part, seed))
+                advance(len(drawn[-1]))
+        table = pd.DataFrame(change.new, columns=[f"factor/{v.name}" for v in self.variables])
         table = with_splits(table.assign(file=table.index.astype(str), instance=table.index), seed)
-        return Dataset(Description(self.variables, self.graph), table, self.decode(codes))
+        return Dataset(Description(self.variables, self.graph), table, np.concatenate(drawn))
+
+    def _read(self, observations: Any, warn: bool = True) -> UserInput:
+        given = read_input(self.specification, observations)
+        if warn and not self.specification.was_trained_on(given.data):
+            names = given.data.table["file"].tolist() if "file" in given.data.table else _paths(given)
+            warn_of_unfamiliar(self.cautions.unfamiliar(given.data), names)
+        return given
+
+    def _change(self, observations: Any, do: Do, labels: Any, propagate: bool) -> tuple[UserInput, Change]:
+        editor, cautions = self.editor, self.cautions
+        cautions.check(do, propagate=propagate)
+        given = self._read(observations)
+        known = known_values(labels, self.variables, len(given.data), _paths(given))
+        change = editor.change(editor.encode(given.data), do, known, cautions.hidden, propagate)
+        warn(cautions.extrapolations(change.asked))
+        return given, change
 
     def _encode(self, observations: Tensor) -> Tensor:
         if self._features is not None:
@@ -148,8 +217,24 @@ class Run:
         return self.method.encode(observations)
 
 
-def read_given(specification: Specification, observations: Any) -> UserInput:
-    return read_input(specification, observations)
+def _paths(given: UserInput) -> list[Path] | None:
+    files = [Path(item) for item in given.originals if isinstance(item, str | os.PathLike)]
+    return files if len(files) == len(given.data) else None
+
+
+def sampled(run: Run, count: int, do: Do, seed: int) -> Change:
+    """Codes and values of new rows, with what is to be said of them."""
+    editor, names = run.editor, run.cautions.check(do)
+    change = editor.sample(count, do, seed)
+    warn(run.cautions.verdicts_on(names, "weak", "failed") + run.cautions.extrapolations(change.asked))
+    return change
+
+
+def responses_of(run: Run) -> Responses:
+    """The run's graph with the labels that it was trained on, from which mechanisms are refitted."""
+    if run.graph is None or "labels" not in run.specification.task.signals:
+        raise CrlkitError(f"{run.specification.method} has no mechanisms among labels. Train icm-vae.")
+    return Responses(run.cautions.summary.labels or labels_of(run.load_data()), run.graph)
 
 
 def load_run(folder: str | Path, *, device: str = "auto", backbone: Any = None) -> Run:
@@ -174,5 +259,5 @@ def load_run(folder: str | Path, *, device: str = "auto", backbone: Any = None) 
                 raise CrlkitError(
                     f"The weights in {folder} do not fit the code of its method: {error}"
                 ) from None
-            module.eval().requires_grad_(False).to(choose_device(device))
+            moved_to(choose_device(device), module.eval().requires_grad_(False))
     return Run(folder, specification, method, features)

@@ -18,7 +18,8 @@ from crlkit.runs.migrations import upgrade_specification
 FORMAT = 3
 SPECIFICATION, WEIGHTS, CHECKPOINT = "run.json", "model.safetensors", "checkpoint.safetensors"
 HISTORY, SCORES, REPORT = "history.csv", "scores.json", "report.html"
-RUN_FILES = (REPORT, SCORES, WEIGHTS, HISTORY, CHECKPOINT, SPECIFICATION)
+SUMMARY = "data-summary.npz"
+RUN_FILES = (REPORT, SCORES, WEIGHTS, HISTORY, SUMMARY, CHECKPOINT, SPECIFICATION)
 
 
 class StoredTask(BaseModel):

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from crlkit.data.dataset import Dataset
+from crlkit.scm.model import Array
 from crlkit.structure.evidence import FEWEST_ROWS, Evidence
 from crlkit.structure.mechanisms import Mechanisms
 from crlkit.structure.smoothing import FOLDS, Scale, SmoothMechanism
-from crlkit.scm.model import Array
 
 PLAIN_SHARE = 0.04
 """Of a variable's whole variance. Rounded or noisy labels of its parents leave less than this to others."""
@@ -45,7 +45,7 @@ def contradictions(data: Dataset) -> list[str]:
             if share > PLAIN_SHARE and beside.score > without.score + PLAIN_NATS:
                 found.append((min(share, 1), child, other, sorted(parents)))
     # One missing edge shows at both of its ends, and in their relatives. The strongest sign is kept.
-    warnings, explained = [], set[int]()
+    warnings, explained = list[str](), set[int]()
     for share, child, other, causes in sorted(found, reverse=True):
         if len(warnings) == MOST_WARNINGS:
             break

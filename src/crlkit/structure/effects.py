@@ -48,6 +48,8 @@ class Responses:
 
     def effect(self, of: str, on: str, values: Sequence[Any] | None = None, seed: int = 0) -> Effect:
         cause, outcome = self._position(of), self._position(on)
+        if seed < 0:
+            raise CrlkitError(f"The seed must be 0 or more, but got {seed}.")
         if cause == outcome:
             raise CrlkitError(f"--of and --on both name {of}. Name a cause and one of its effects.")
         effects = self.graph.descendants(of)
@@ -83,7 +85,7 @@ class Responses:
         return Effect(self.variables[cause], self.variables[outcome], table, len(own), path)
 
     def mechanisms(self, most: int) -> Iterator[MechanismCurve]:
-        """Up to `most` edges, each with the data that its curve follows. One with too few labels is skipped."""
+        """Up to `most` edges, each with its data. One with too few labels is skipped."""
         edges = [(parent, child) for child in self.graph.order for parent in self.graph.parents(child)][:most]
         for child in dict.fromkeys(child for _, child in edges):
             try:
@@ -108,7 +110,9 @@ class Responses:
         columns = [*parents, child]
         rows = self._rows(columns, untouched=[child])[:most_rows]
         variables, values = [self.variables[column] for column in columns], self.evidence.values[rows]
-        return Step(child, parents, SmoothMechanism(variables, values[:, columns], self.evidence.groups[rows]))
+        return Step(
+            child, parents, SmoothMechanism(variables, values[:, columns], self.evidence.groups[rows])
+        )
 
     def _rows(self, labelled: list[int], untouched: list[int]) -> NDArray[np.intp]:
         """In a fixed random order: those with these labels, where these mechanisms are the usual ones."""

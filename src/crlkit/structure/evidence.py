@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -34,11 +34,11 @@ class Evidence:
     """(rows,): numbered from 0. Rows of one group, such as a subject's, are not independent."""
 
     @classmethod
-    def of(cls, data: Dataset, seed: int = 0) -> Self:
-        """Only training rows are read, and nothing that a simulator left in the table but the targets."""
+    def of(cls, data: Dataset, seed: int = 0, splits: tuple[str, ...] = ("train",)) -> Self:
+        """Only these splits are read, and nothing that a simulator left in the table but the targets."""
         labels = [f"factor/{name}" for name in data.names]
         targets = [f"target/{name}" for name in data.names]
-        table = data.table[(data.table["split"] == "train") & data.table[labels].notna().any(axis=1)]
+        table = data.table[data.table["split"].isin(splits) & data.table[labels].notna().any(axis=1)]
         recorded, forbidden = np.isin(targets, list(table)), np.eye(len(labels), dtype=bool)
         # Views of one instance repeat its labels.
         table = table.drop_duplicates(["instance", *(c for c in ("pair", "environment") if c in table)])
@@ -67,12 +67,26 @@ class Evidence:
             pd.factorize(table["group" if "group" in table else "instance"])[0],
         )
 
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """All but the variables, for storing."""
+        ends = np.array([0, *(part.stop for part in self.environments)])
+        return {key: value for key, value in vars(self).items() if key != "variables"} | {
+            "environments": ends
+        }
+
+    @classmethod
+    def from_arrays(cls, variables: tuple[Variable, ...], arrays: dict[str, Any]) -> Self:
+        environments = [slice(*ends) for ends in pairwise(arrays["environments"].tolist())]
+        return replace(cls(variables, **arrays), environments=environments)
+
     def largest_environment(self, most_rows: int) -> Self:
         """Within one environment, the graph's independences hold whatever was done there."""
         rows = max(self.environments, key=lambda part: part.stop - part.start)
         values, targets = self.values[rows][:most_rows], self.targets[rows][:most_rows]
         groups = self.groups[rows][:most_rows]
-        return replace(self, values=values, environments=[slice(0, len(values))], targets=targets, groups=groups)
+        return replace(
+            self, values=values, environments=[slice(0, len(values))], targets=targets, groups=groups
+        )
 
 
 def _ruled_out(before: Array, after: Array) -> Mask:

@@ -22,6 +22,7 @@ SEARCH_CENTRES, SEARCH_ROWS = 96, 2000
 LENGTHS = (0.5, 2.0, 8.0, 32.0)
 """Of the kernel, in standard deviations of a parent."""
 RIDGES = np.logspace(-9, 3, 25)
+FREEDOM_COST, SPARE_FREEDOM = 0.5, 1.0
 SKEWED = 1.0
 NEAR = 0.5
 """Parents within this many standard deviations of a training row's are supported by the data."""
@@ -71,22 +72,27 @@ class Scale:
 class SmoothMechanism:
     """The mean of a variable's columns given its parents. Held-out groups choose how smooth it is."""
 
-    def __init__(self, variables: Sequence[Variable], values: Array, groups: NDArray[Any], scale: Scale | None = None) -> None:
+    def __init__(
+        self, variables: Sequence[Variable], values: Array, groups: NDArray[Any], scale: Scale | None = None
+    ) -> None:
         """The child is the last variable. `values` is (rows, variables), without gaps, in random order."""
         *parents, child = zip(variables, values.T, strict=True)
         self._scales = [Scale.options(*parent)[-1] for parent in parents]
         self._points = points = self._inputs(values[:, :-1])
         self.groups, folds = groups, np.unique(groups, return_inverse=True)[1] % FOLDS
+        cases = len(np.unique(np.column_stack([groups, points]), axis=0))
         widths = [scale(values[:1, column]).shape[1] for column, scale in enumerate(self._scales)]
 
         @cache
         def loss(scale: Scale, lengths: tuple[float, ...]) -> float:
             some, targets = points[:SEARCH_ROWS], child[1][:SEARCH_ROWS]
             features = _Kernel(some, np.repeat(lengths, widths), SEARCH_CENTRES)(some)
-            errors = _cross_validated(features, scale(targets), folds[:SEARCH_ROWS])[1]
-            return np.log(np.mean(errors**2) + 1e-12) / 2 + scale.log_unit(targets)
+            fit = _cross_validated(features, scale(targets), folds[:SEARCH_ROWS], min(cases, SEARCH_ROWS))
+            return fit[0] + scale.log_unit(targets)
 
-        starts = product([scale] if scale else Scale.options(*child), [(length,) * len(parents) for length in LENGTHS])
+        starts = product(
+            [scale] if scale else Scale.options(*child), [(length,) * len(parents) for length in LENGTHS]
+        )
         self.scale, lengths = min(starts, key=lambda start: loss(*start))
         for parent, factor in product(range(len(parents)), (4.0, 2.0)):
             tried = (factor**power * lengths[parent] for power in (0, 1, -1))
@@ -94,10 +100,15 @@ class SmoothMechanism:
             lengths = min(options, key=partial(loss, self.scale))
         self._kernel = _Kernel(points, np.repeat(lengths, widths), min(CENTRES, 64 * len(parents) ** 2))
         self._features = self._kernel(points)
-        self._ridge, self.errors = _cross_validated(self._features, self.scale(child[1]), folds)
-        gram = self._features.T @ self._features
-        self._inverse = np.linalg.inv(gram + self._ridge * np.eye(len(gram)))
-        self.weights: Array = self._inverse @ (self._features.T @ self.scale(child[1]))
+        _, ridge, self.errors = _cross_validated(self._features, self.scale(child[1]), folds, cases)
+        variances, directions = np.linalg.eigh(self._features.T @ self._features)
+        variances = variances.clip(0)
+        inverse = directions / (variances + ridge) @ directions.T
+        self.weights: Array = inverse @ (self._features.T @ self.scale(child[1]))
+        # Refits are a little less smooth, so that their spread also covers what smoothing has hidden.
+        wanted = _freedom(variances, ridge) + SPARE_FREEDOM
+        self._ridge = RIDGES[_freedom(variances, RIDGES[:, None]) >= wanted].max(initial=RIDGES[0])
+        self._inverse = directions / (variances + self._ridge) @ directions.T
 
     def features(self, parents: Array) -> Array:
         """Their product with `weights` is the prediction."""
@@ -106,7 +117,7 @@ class SmoothMechanism:
     def refitted(self, factors: Array, rng: np.random.Generator) -> Array:
         """The weights after each group's errors are multiplied by its factor: the wild cluster bootstrap.
 
-        A draw from the ridge's prior is added. It stands for what the smoothing hides where rows are few.
+        A draw from the ridge's prior is added. It widens the spread where rows are few.
         """
         noise = self._features.T @ (self.errors * factors[self.groups, None])
         prior = np.sqrt(self._ridge * np.mean(self.errors**2, 0)) * rng.normal(size=self.weights.shape)
@@ -152,18 +163,30 @@ def _spread_out(points: Array, most: int) -> Array:
     return points[chosen]
 
 
-def _cross_validated(features: Array, targets: Array, folds: NDArray[Any]) -> tuple[float, Array]:
-    """The best ridge, and each row's error under it while its fold is held out."""
+def _freedom(variances: Array, ridge: Any) -> Array:
+    """The effective number of coefficients."""
+    return np.asarray((variances / (variances + ridge)).sum(-1))
+
+
+def _cross_validated(
+    features: Array, targets: Array, folds: NDArray[Any], cases: int
+) -> tuple[float, float, Array]:
+    """The loss in nats of the best ridge, that ridge, and each row's error while its fold is held out.
+
+    Among many candidates a wiggly one can win by luck, so each degree of freedom has a cost besides.
+    """
     gram, moments = features.T @ features, features.T @ targets
-    losses, solutions = np.zeros(len(RIDGES)), []
+    squares, solutions = np.zeros(len(RIDGES)), []
     for held in (folds == fold for fold in np.unique(folds)):
         part = features[held]
         variances, directions = np.linalg.eigh(gram - part.T @ part)
         along = directions.T @ (moments - part.T @ targets[held])
         weights = directions @ (along / (variances.clip(0) + RIDGES[:, None])[..., None])
-        losses += [np.square(targets[held] - part @ option).sum() for option in weights]
+        squares += [np.square(targets[held] - part @ option).sum() for option in weights]
         solutions.append((held, weights))
+    freedom = _freedom(variances.clip(0), RIDGES[:, None])
+    losses = np.log(squares / targets.size + 1e-12) / 2 + FREEDOM_COST * freedom / cases
     best, errors = int(losses.argmin()), np.empty_like(targets)
     for held, weights in solutions:
         errors[held] = targets[held] - features[held] @ weights[best]
-    return float(RIDGES[best]), errors
+    return float(losses[best]), float(RIDGES[best]), errors

@@ -22,8 +22,10 @@ from crlkit.runs.specification import (
     Specification,
     StoredTask,
 )
+from crlkit.runs.summary import DataSummary
 from crlkit.structure.contradictions import contradictions
 from crlkit.structure.learning import with_learned_graph
+from crlkit.training.launching import check_devices
 from crlkit.training.request import Recipe, Request
 from crlkit.training.signals import task_for, with_fewer_labels
 
@@ -39,20 +41,22 @@ class TrainingPlan:
     """Train and validation rows only."""
     backbone: NamedNetwork | None
     device: torch.device
+    summary: DataSummary
 
 
 def training_source(method: type[Method]) -> str:
     """Changes with any code that decides a method's weights: its own, the shared networks, or the loop."""
     package = Path(__file__).parents[1]
-    loop = (package / "training" / f"{name}.py" for name in ("batches", "loop", "optimizers", "schedule"))
-    return digest(
-        source_hash(method), [path.read_bytes() for path in (*sorted(package.glob("nn/*.py")), *loop)]
-    )
+    loop = (f"training/{name}.py" for name in ("averaging", "batches", "loop", "optimizers", "schedule"))
+    patterns = ("nn/**/*.py", "methods/parts/*.py", "methods/icm_vae_paper.py", *loop)
+    paths = (path for pattern in patterns for path in sorted(package.glob(pattern)))
+    return digest(source_hash(method), [path.read_bytes() for path in paths])
 
 
 def plan_training(recipe: Recipe, data: Dataset, request: Request) -> TrainingPlan:
     """The test split is dropped here, before anything is learned from the data."""
     method, settings, device = recipe.method, recipe.settings, choose_device(request.device)
+    check_devices(device, request.devices)
     if settings.batch_size < request.devices:
         raise CrlkitError("--devices is larger than --batch-size, which they share. Raise --batch-size.")
     data = data.subset((data.table["split"] != "test").to_numpy())
@@ -73,6 +77,7 @@ def plan_training(recipe: Recipe, data: Dataset, request: Request) -> TrainingPl
             f"A variable cannot be called {reserved[0]!r}: tables of codes use that name for something else. "
             "Rename its column."
         )
+    summary = DataSummary.of(data, with_labels="labels" in task.signals)
     if settings.freeze_backbone:
         if backbone is None:
             raise CrlkitError("--freeze-backbone needs a network. Name one with --backbone.")
@@ -95,4 +100,4 @@ def plan_training(recipe: Recipe, data: Dataset, request: Request) -> TrainingPl
         learned_graph=learned,
         contradictions=objections,
     )
-    return TrainingPlan(specification, data, backbone, device)
+    return TrainingPlan(specification, data, backbone, device, summary)

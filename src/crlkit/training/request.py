@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from crlkit.core.errors import unknown_name
 from crlkit.core.settings import Settings, normalise_keys
 from crlkit.methods.base import METHODS, Method, MethodSettings
+from crlkit.nn.decoders import DECODERS
 
 
 class Request(Settings):
@@ -23,12 +24,14 @@ class Request(Settings):
     """A named set of the method's settings."""
     force: bool = False
     """Replace a run that is already in the folder."""
-    device: Literal["auto", "cpu", "cuda"] = "auto"
-    """By default, a GPU if there is one."""
+    device: Annotated[str, BeforeValidator(str)] = "auto"
+    """cpu, cuda, cuda:N or mps. By default, a CUDA GPU if there is one."""
     devices: int = Field(1, ge=1, le=64)
     """Share each batch among this many GPUs or processes."""
     threads: int | None = Field(None, ge=1, le=1024)
     """CPU threads for each device. By default, all."""
+    tensorboard: Path | None = None
+    """Log each check to this folder for TensorBoard."""
 
 
 @dataclass(frozen=True)
@@ -55,5 +58,8 @@ class Recipe:
         if preset is not None and preset not in found.presets:
             raise unknown_name("preset", preset, found.presets)
         values = found.presets.get(preset or "", {}) | normalise_keys(settings)
+        if isinstance(decoder := values.get("decoder"), type) or ":" in str(decoder):
+            # Code that the user names here is allowed. What a stored file names is not.
+            values["decoder"] = DECODERS.reference(DECODERS.get(values["decoder"]))
         backbone = values.pop("backbone", None)
         return cls(found, found.Settings.parse(values), backbone, learns_graph)
