@@ -31,11 +31,9 @@ def score_intervened(
     elif world := simulator():
         rng = np.random.default_rng([seed, 3])
         rows, source = world.independent(_whole_instances(world.data, rng), rng), "simulator"
-        # Nothing shows these once they are cut from the others. Clips are too few to score global variables.
-        unseen = {
-            *world.scene.unseen,
-            *(v.name for v in rows.variables if "time" in rows.table and not v.per_frame),
-        }
+        unseen = set(world.scene.unseen)  # Nothing shows these once they are cut from the others.
+        if "time" in rows.table:  # The clips are too few to score global variables.
+            unseen |= {variable.name for variable in rows.variables if not variable.per_frame}
     else:
         return None
     kept = [position for position, name in enumerate(rows.names) if name not in unseen]

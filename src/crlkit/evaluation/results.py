@@ -171,7 +171,7 @@ class Evaluation(Scores):
                         f". {entry['reason']}",
                     )
                 )
-            if entry.get("predictor_useful") is False:
+            if entry.get("predictor_useful") is False and "predictor" not in entry["reason"]:
                 findings.append(Text(f"The predictor cannot read {name}, so ignore its effectiveness."))
         title = f"Counterfactuals of {rows:,} rows. The trivial editor adds the mean change to the input."
         return [Text(title), "", table, "", *findings, Text(self.composition_line())]

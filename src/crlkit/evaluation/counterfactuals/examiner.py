@@ -20,7 +20,7 @@ from crlkit.evaluation.counterfactuals.verdicts import verdict
 
 MOST_VARIABLES = 50
 EDITS, FEWEST_EDITS, PIXELS, BYTES = 256, 64, 128 * 64 * 64, 64 << 20
-REAL_ROWS = 256
+REAL_ROWS, FEWEST_LABELS = 256, 16
 COMPOSITION_EDITS = 10
 SHOWN, USEFUL = 0.05, 0.25
 """The skill from which a variable counts as shown, and from which the predictor can judge its edits."""
@@ -112,7 +112,7 @@ class Examiner:
             return None
         measures = Measures(self.real, trial, column)
         identity = measures.identity(measures.trivial_editors()["shifted"](trial.inputs, trial.values))
-        return measures if identity is None or identity > RECOGNISABLE else None
+        return measures if not self.reference.has_identity or (identity or 0) > RECOGNISABLE else None
 
     def _edited(self, edit: Edit, trial: Trial) -> Array:
         return np.ascontiguousarray(edit(self.data.observations(trial.rows), trial.values))
@@ -124,7 +124,7 @@ class Examiner:
     def _can_tell(self, column: int) -> bool:
         """Whether the held-out rows have enough labels, and different ones, for a constant to be beaten."""
         known = self.real.labels[np.isfinite(self.real.labels[:, column]), column]
-        return len(known) >= 16 and len(np.unique(known)) > 1
+        return len(known) >= FEWEST_LABELS and len(np.unique(known)) > 1
 
     def _reversibility(self, edit: Edit, trial: Trial, edited: Array) -> float:
         """The distance after an edit and its undoing (Monteiro et al. 2023)."""

@@ -95,9 +95,8 @@ class Reference:
             return False
         order = np.argsort(self._groups, kind="stable")
         first, second = order[:-1], order[1:]
-        paired = (self._groups[first] == self._groups[second]) & (
-            self._labels[first] != self._labels[second]
-        ).any(axis=1)
+        relabelled = (self._labels[first] != self._labels[second]).any(axis=1)
+        paired = relabelled & (self._groups[first] == self._groups[second])
         if not paired.any():
             return False
         chosen = np.random.default_rng(0).permutation(np.flatnonzero(paired))[:NEIGHBOUR_ROWS]
@@ -127,10 +126,8 @@ class Reference:
 
     def _mechanism(self, child: int, parents: list[int]) -> LabelRegression:
         if (key := (child, *parents)) not in self._mechanisms:
-            codings, target = (
-                [self.codings[p] for p in parents],
-                self.codings[child].encode(self._labels[:, child]),
-            )
+            codings = [self.codings[parent] for parent in parents]
+            target = self.codings[child].encode(self._labels[:, child])
             self._mechanisms[key] = LabelRegression(codings, self._labels[:, parents], target, self._held)
         return self._mechanisms[key]
 
