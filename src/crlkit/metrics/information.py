@@ -42,8 +42,8 @@ def entropy(classes: np.ndarray) -> float:
 def mutual_information(classes: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """In nats, between one factor's `classes` and each of the binned `codes` (codes, rows)."""
     count = classes.max() + 1
-    joint = np.stack([np.bincount(code * count + classes, minlength=BINS * count) for code in codes])
-    joint = joint.reshape(len(codes), BINS, count) / len(classes)
+    counts = np.stack([np.bincount(code * count + classes, minlength=BINS * count) for code in codes])
+    joint = counts.reshape(len(codes), BINS, count) / len(classes)
     independent = joint.sum(1, keepdims=True) * joint.sum(2, keepdims=True)
     ratio = np.divide(joint, independent, out=np.ones_like(joint), where=joint > 0)
     found = (joint * np.log(ratio)).sum((1, 2))
