@@ -136,3 +136,10 @@ def test_a_spreadsheets_day_numbers_are_dates_under_a_telling_name(read):
 def test_pasted_markup_makes_no_new_category(pasted, read):
     with pytest.raises(CrlkitError, match="Spell them alike"):
         read(herb=[pasted, *["mint"] * 59, *["basil"] * 60])
+
+
+def test_targets_need_no_variables():
+    data = load_data((NOISE, {"target/a": ["yes", "no"] * 60, "target/b": [0.0, 1.0] * 60}))
+    assert not data.names and data.table[["target/a", "target/b"]][:2].to_numpy().tolist() == [[1, 0], [0, 1]]
+    with pytest.raises(CrlkitError, match="holds 'maybe'"):
+        load_data((NOISE, {"target/a": ["maybe", "no"] * 60}))

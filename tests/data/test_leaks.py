@@ -204,3 +204,17 @@ def test_a_log_named_train_is_no_split(folder):
 def test_a_column_of_frame_numbers_under_another_name(folder):
     data = load_data(folder(episode_id=np.arange(40) // 4, frame_idx=np.arange(40) % 4))
     assert data.names == ("level", "dose") and data.table["time"].tolist() == [0, 1, 2, 3] * 10
+
+
+def test_a_label_that_holds_for_a_while_does_not_chain_a_recording_together(rng):
+    moments = np.arange(300) // 14
+    data = load_data((stored(drifting(rng, 300)), rng.normal(size=22)[moments]))
+    rows, warnings = unseen(data, "test")
+    assert divided(data, moments) == 0 and rows.table.index.tolist() == list(range(252, 300)) and not warnings
+
+
+@pytest.mark.parametrize(("tested", "kept"), [([7, 30, 31, 32, 33], 8), ([0, 1, 2, 3, 4], 10)])
+def test_an_instance_on_both_sides_is_left_out_unless_each_split_counts_anew(tested, kept, rng):
+    labels = {"id": np.repeat([*range(20), *tested], 2), "split": np.repeat(["train", "test"], [40, 10])}
+    data = load_data((rng.normal(size=(50, 3)), labels | {"x": rng.normal(size=50)}))
+    assert len(unseen(data, "test")[0]) == kept

@@ -33,6 +33,7 @@ def files(folder=""):
         ({"image_id": files()},) * 2,
         ({"name": files()},) * 2,
         ({"barcode": 7 * ROWS + 1000},) * 2,
+        ({"stamp": 0.37 * ROWS + 1e9},) * 2,
         ({"SampleID": ROWS}, {"sample_id": ROWS}),
         ({"patient": ROWS // 4, "visit": ROWS % 4},) * 2,
         ({"photo": files()}, {"source": files("/data/images/")}),
@@ -67,6 +68,16 @@ def test_a_saved_index_joins(index, suffix, tables, tmp_path):
 def test_namesakes_in_other_folders_are_not_joined(folders, tables):
     with pytest.raises(CrlkitError, match="share no value"):
         mcc(*(table.assign(file=files(folder)) for table, folder in zip(tables, folders, strict=True)))
+
+
+@pytest.mark.parametrize("key", [[f"n{row // 2}" for row in ROWS], np.r_[1, ROWS[1:]], [None, *files()[1:]]])
+def test_a_flawed_key_in_another_order_is_refused(key, tables):
+    with pytest.raises(CrlkitError, match=r"repeats|is empty"):
+        mcc(tables[0].assign(tag=key), shuffled(tables[1].assign(tag=key)).reset_index(drop=True))
+
+
+def test_shuffled_factors_are_bad_codes(tables):
+    assert mcc(tables[0], shuffled(tables[0]).reset_index(drop=True))["mcc"] < 0.3
 
 
 def test_codes_named_after_whole_numbered_factors_are_no_key(tables):

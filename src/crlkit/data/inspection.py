@@ -36,8 +36,8 @@ def split_warnings(data: Dataset) -> list[str]:
     if shared := int((sides > 1).sum()):
         file = table["file"][table["instance"] == sides.idxmax()].iloc[0]
         warnings.append(
-            f"Instances shared between splits: {shared:,}, such as that of {file}. Held-out scores will be "
-            "too high. Correct the split, or remove it so that one is drawn by instance."
+            f"Instances shared between splits: {shared:,}, such as that of {file}. Unless each split counts "
+            "its instances from the start, their test rows are left out of the scores."
         )
     if len(data) * data.store[0].nbytes <= COMPARED_BYTES:
         keys = pd.Series([hashlib.sha256(data.store[row]).digest() for row in table.index])
@@ -45,6 +45,11 @@ def split_warnings(data: Dataset) -> list[str]:
             warnings.append(
                 f"{copies:,} of {is_test.sum():,} test observations have an exact copy outside test."
             )
+    if "group" in table and (tied := table["group"][is_test].isin(table["group"][~is_test]).sum()):
+        warnings.append(
+            f"{tied:,} of {is_test.sum():,} test rows copy another row or show its subject, and will be left "
+            "out of the scores."
+        )
     labels = pd.util.hash_pandas_object(pd.DataFrame(data.factors), index=False) if data.names else None
     # Coarse labels repeat by nature. Labels that mostly identify an instance should not.
     if labels is not None and 2 * labels.nunique() > len(sides) and not shared:

@@ -40,6 +40,7 @@ MEANINGS = {
     "pair": "marks before and after",
     "time": "orders the frames",
 }
+FLAGS = dict.fromkeys(("1", "true", "yes"), True) | dict.fromkeys(("0", "false", "no"), False)
 # These come first, because methods take the first environment and the first of a pair as undisturbed.
 BASELINES = ("obs", "observational", "control", "baseline", "none", "before")
 
@@ -93,8 +94,8 @@ def listing_of(
             replace(variable, name=name) for variable, name in zip(variables, names, strict=True)
         )
     columns = factor_columns((variable.name for variable in variables), values)
-    for column in (f"target/{name}" for name in chosen if f"target/{name}" in labels):
-        columns[column] = labels[column].map(label).str.lower().isin(["1", "true"]).to_numpy()
+    for column in (column for column in labels if column.startswith("target/")):
+        columns[column] = _flags(labels, column)
     if options.groups and options.groups != "file":
         if options.groups not in labels and options.groups not in table:
             raise unknown_name("column for --groups", options.groups, labels.columns)
@@ -214,6 +215,17 @@ def _splits(labels: pd.DataFrame, column: str) -> np.ndarray:
             f"{place(labels, labels.index[row], column)} {problem}. Write train, validation or test."
         )
     return splits.to_numpy(object)
+
+
+def _flags(labels: pd.DataFrame, column: str) -> np.ndarray:
+    flags = labels[column].map(lambda cell: False if pd.isna(cell) else FLAGS.get(label(cell).lower()))
+    if flags.isna().any():
+        row = int(flags.isna().argmax())
+        raise CrlkitError(
+            f"{place(labels, labels.index[row], column)} holds {label(labels[column].iloc[row])!r}. Write 1 "
+            "where the variable was intervened on, and 0 elsewhere."
+        )
+    return flags.to_numpy(bool)
 
 
 def numbered(labels: pd.DataFrame, column: str) -> np.ndarray:

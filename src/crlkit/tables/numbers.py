@@ -31,9 +31,16 @@ def placeholders(values: np.ndarray) -> np.ndarray:
     return suspects & far
 
 
+def _small_placeholders(values: np.ndarray) -> np.ndarray:
+    """−1 and −9 are ordinary values, unless all others lie far above 0, as heights do."""
+    suspects = (values == -1) | (values == -9)
+    rest = np.unique(values[~suspects & np.isfinite(values)]) if suspects.any() else values[:0]
+    return suspects & (len(rest) >= 10 and rest[0] > np.ptp(rest))
+
+
 def without_placeholders(name: str, values: np.ndarray, notes: list[str]) -> np.ndarray:
     """The values with NaN for each placeholder."""
-    found = placeholders(values)
+    found = placeholders(values) | _small_placeholders(values)
     if not found.any():
         return values
     shown = " or ".join(f"{value:.10g}" for value in np.unique(values[found])[:3])

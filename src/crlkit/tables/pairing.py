@@ -83,15 +83,18 @@ def _candidates(factors: pd.DataFrame, codes: pd.DataFrame) -> Iterator[tuple[Ke
         for extra in ([], within, within + splits) if key else ():
             yield key + extra, True
 
-    # Codes may be named after the factors, and then a shared column of numbers is no key.
-    named_codes = any(named(factors, name) for name in codes if not is_discrete(codes[name]))
-    named_codes |= len(shared) == codes.shape[1]
+    # Codes may be named after the factors, and then a shared column of numbers is seldom a key.
+    fractional = [(a, b) for b in codes if not is_discrete(codes[b]) and (a := named(factors, b))]
+    named_codes = len(shared) + len(fractional) > codes.shape[1] / 2 and (
+        bool(fractional) or len(shared) == codes.shape[1]
+    )
     others = [pair for pair in shared if is_text(factors[pair[0]]) or not named_codes]
-    for a, b in others:
-        if factors[a].is_unique and codes[b].is_unique:
-            yield [(a, b)], is_text(factors[a]) and factors[a].notna().all()
+    yield from (([(a, b)], False) for a, b in others if factors[a].is_unique and codes[b].is_unique)
     if len(composite := list(dict.fromkeys(ids + others))) > 1:
         yield composite, False
+    for a, b in shared + ([] if named_codes else fractional):
+        if _shows_other_order(factors[a], codes[b]):
+            yield [(a, b)], True
 
     def names_rows(table: pd.DataFrame, name: str) -> bool:
         return (is_id_name(name) or is_text(table[name])) and table[name].is_unique
@@ -102,6 +105,13 @@ def _candidates(factors: pd.DataFrame, codes: pd.DataFrame) -> Iterator[tuple[Ke
             same = is_text(factors[a]) or is_text(codes[b]) or set(factors[a]) == set(codes[b])
             if same:
                 yield [(a, b)], False
+
+
+def _shows_other_order(ours: pd.Series, theirs: pd.Series) -> bool:
+    """Whether a shared column with many values rules out pairing by position."""
+    if ours.nunique() <= min(max(10, len(ours) / 10), len(ours) - 1) or ours.tolist() == theirs.tolist():
+        return False
+    return is_text(ours) or ours.value_counts().to_dict() == theirs.value_counts().to_dict()
 
 
 def _texts(table: pd.DataFrame, names: list[str]) -> list[tuple[str, ...]]:
@@ -213,10 +223,18 @@ def _by_index(factors: pd.DataFrame, codes: pd.DataFrame, notes: list[str]) -> P
     )
     if ours.equals(theirs) or not (ours.is_unique and theirs.is_unique) or codes.attrs["bare"]:
         return None
+    if ours.equals(counting[0]) and not theirs.equals(counting[1]) and not theirs.isin(ours).all():
+        ids = (pd.Index(factors[name]) for name in factors if is_id_name(name) and factors[name].is_unique)
+        if (key := next((key for key in ids if theirs.isin(key).all()), None)) is not None:
+            ours, names[1] = key, "index"
     partners = theirs.get_indexer(ours)
     found = partners >= 0
     reordered = found.all() and len(ours) == len(theirs)
-    if names[1] and not factors.attrs["bare"] and not theirs.equals(counting[1]):
+    if (
+        names[1]
+        and not factors.attrs["bare"]
+        and (names[0] == names[1] == "index" or not theirs.equals(counting[1]))
+    ):
         # Numbers from 1, as R writes them, against numbers from 0 only count the rows.
         in_order = len(ours) == len(theirs) and theirs.equals(counting[1] + 1) and ours.equals(counting[0])
         if found.sum() > min(len(ours), len(theirs)) / 2 and not in_order:

@@ -38,12 +38,12 @@ SPLIT_NAMES = {spelling: name for name, spellings in SPLIT_SPELLINGS.items() for
 
 _ID = "(?:id|ids|uid|uuid|no|nr|num|number|name|code|key|idx|index|identifier)"
 PERSON = re.compile(
-    "(?:patient|subject|subj|participant|person|individual|donor|volunteer|speaker|actor|identity|mrn|ptid"
-    f"|usubjid|pid|eid){_ID}?|(?:pat|pt|sub|animal|mouse|rat|user|case){_ID}"
+    "(?:patient|subject|subj|participant|person|individual|donor|proband|volunteer|speaker|actor|identity|mrn|ptid"
+    f"|usubjid|pid|sid|eid){_ID}?|(?:pat|pt|sub|animal|mouse|rat|user|case){_ID}"
 )
 SPECIMEN = re.compile(
-    "(?:animal|mouse|rat|user|case|sub|specimen|sample|lesion|slide|well|plant|cell|embryo|study|exam|scan"
-    f"|series|session|recording|video|clip|sequence|trial|track){_ID}?"
+    "(?:animal|mouse|rat|user|case|sub|specimen|sample|lesion|slide|well|plant|embryo|study|scan"
+    f"|child|student|series|session|recording|video|clip|sequence|trial|track){_ID}?"
 )
 """These may also name classes, as `animal` does with cat and dog, so their values must look like ids."""
 CLASS_WORDS = re.compile(

@@ -18,7 +18,7 @@ from crlkit.data.splits import connected, with_splits
 from crlkit.metrics.problem import Unscorable
 from crlkit.tables.numbers import is_measured, row_numbers
 
-FEW_DISTINCT = 10
+BY_TIME = "the rows are frames in order, so the last fifth is the test split (--groups file ignores that)."
 DETECTION = 1
 """Raise it when the same observations come to give other copies, so that old caches are made again."""
 
@@ -34,39 +34,46 @@ def without_leaks(data: Dataset, options: DataOptions) -> Dataset:
     table, is_given = data.table, "given_split" in data.table
     likeness = _likeness(data)
     # Under the data's own split, each side may count its instances from the start.
-    ties = [table.groupby(["instance", "split"][: 1 + is_given]).ngroup().to_numpy()]
+    tested = table["instance"][table["split"] == "test"]
+    restarts = is_given and tested.nunique() == tested.max() + 1
+    ties = [table.groupby(["instance", "split"][: 1 + restarts]).ngroup().to_numpy()]
+    is_shared = is_given and not restarts and table["instance"][table["split"] != "test"].isin(tested).any()
     kept = [] if table["instance"].is_unique else ["each instance"]
     if "group" in table:
         ties.append(table["group"].to_numpy())
         kept.append(f"each {options.groups or 'group'}")
-    by_time = None
     if not kept and "recording" in likeness and not is_given:
         stretches, by_time, phrase = split_by_time(data, likeness)
+        if by_time is not None:
+            # Stretches are not chained together by copies, or one chain would run through the recording.
+            copied = connected(ties[0], *_copies(data, likeness, is_given))
+            moved = _moved_to_training(table.assign(split=by_time, group=copied))
+            if _is_enough(table.assign(split=by_time), moved):
+                groups = moved["split"].astype(str) + " stretch " + stretches.astype(str)
+                return _noted(data, moved.assign(group=groups), BY_TIME)
+            stretches, phrase = ties[0], "frames that repeat"
         ties.append(stretches)
         kept.append(phrase)
     before = connected(*ties)
     units = connected(before, *_copies(data, likeness, is_given))
-    if by_time is None and not is_given and np.bincount(units).max() > 0.8 * len(table):
+    if not is_given and np.bincount(units).max() > 0.8 * len(table):
         units = connected(before, likeness["exact"].to_numpy()) if kept else before  # Too much to be copies.
         units = before if len(np.unique(units)) < len(SPLITS) else units
     if copies := len(np.unique(before)) - len(np.unique(units)):
         kept.append(f"copies ({copies:,} found)")
 
-    if len(ties) > 1 or copies:
+    if len(ties) > 1 or copies or is_shared:
         names = table["group" if "group" in table else "file"].astype(str)
         names = names if "group" in table or names.is_unique else "instance " + table["instance"].astype(str)
         table = table.assign(group=names.groupby(units).transform("first"))
     if is_given:
-        how = "the data's own."
-    elif by_time is not None:
-        table = _moved_to_training(table.assign(split=by_time))
-        how = (
-            "the rows are frames in order, so the last fifth is the test split (--groups file ignores that)."
-        )
-    else:
-        table = _mended(table) if "group" in table else table
-        how = f"drawn at random{', keeping together ' + ' and '.join(kept) if kept else ' by row'}."
-    return replace(data, table=table, description=replace(data.description, split_note=f"Split: {how}"))
+        return _noted(data, table, "the data's own.")
+    if "group" in table:
+        # A few copies are moved, which changes no other row. With many, the split is drawn anew.
+        moved = _moved_to_training(table)
+        table = moved if _is_enough(table, moved) else with_splits(table.drop(columns="split"))
+    how = f", keeping together {' and '.join(kept)}" if kept else " by row"
+    return _noted(data, table, f"drawn at random{how}.")
 
 
 def unseen(data: Dataset, split: str) -> tuple[Dataset, list[str]]:
@@ -142,10 +149,10 @@ def _copies(data: Dataset, likeness: pd.DataFrame, is_given: bool) -> list[NDArr
 def _repeats_by_nature(factors: NDArray[np.float64], originals: NDArray[np.int64]) -> bool:
     """Whether there are so few distinct observations that holding one out would hold out a class."""
     distinct = len(np.unique(originals))
-    if distinct >= 3 * FEW_DISTINCT or 2 * distinct > len(originals):
+    if distinct >= 30 or 2 * distinct > len(originals):
         return False
-    are_classes = not any(map(is_measured, factors.T)) and row_numbers(factors).max() + 1 >= distinct
-    return distinct < FEW_DISTINCT or are_classes
+    is_measurement = any(len(np.unique(v)) == distinct and (v % 1 > 0).any() for v in factors.T)
+    return distinct < 5 or (not is_measurement and row_numbers(factors).max() + 1 >= distinct)
 
 
 def _first_of(numbers: NDArray[Any]) -> NDArray[np.int64]:
@@ -158,9 +165,10 @@ def _moved_to_training(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(split=np.array(SPLITS, object)[rank.groupby(table["group"]).transform("min")])
 
 
-def _mended(table: pd.DataFrame) -> pd.DataFrame:
-    """A few copies are moved, which changes no other row. With many, the split is drawn anew."""
-    moved = _moved_to_training(table)
+def _is_enough(table: pd.DataFrame, moved: pd.DataFrame) -> bool:
     before, after = (rows["split"].value_counts().reindex(SPLITS, fill_value=0) for rows in (table, moved))
-    is_enough = after["test"] >= 0.8 * before["test"] and after["validation"] >= 0.5 * before["validation"]
-    return moved if is_enough else with_splits(table.drop(columns="split"))
+    return bool(after["test"] >= 0.75 * before["test"] and after["validation"] >= 0.3 * before["validation"])
+
+
+def _noted(data: Dataset, table: pd.DataFrame, how: str) -> Dataset:
+    return replace(data, table=table, description=replace(data.description, split_note=f"Split: {how}"))
