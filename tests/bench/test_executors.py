@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import joblib
 import pytest
+import torch
 
 import crlkit
 from crlkit.bench import executors
@@ -122,6 +123,12 @@ def test_workers_share_the_cores_and_the_gpus():
     assert [env["OMP_NUM_THREADS"] for env in worker_environments(None, 1, [])] == ["1"] * cores
     assert len(worker_environments(None, cores, [])) == len(worker_environments(None, 1, ["3"])) == 1
     assert [env["CUDA_VISIBLE_DEVICES"] for env in worker_environments(3, 1, ["2", "5"])] == ["2", "5", "2"]
+
+
+def test_a_numbered_gpu_is_counted_among_the_visible_ones(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,7")
+    found = [executors.visible_gpus(torch.device(name)) for name in ("cuda", "cuda:1", "mps")]
+    assert found == [["4", "7"], ["7"], []]
 
 
 def test_durations():

@@ -49,7 +49,9 @@ def worker_environments(workers: int | None, threads: int, gpus: Sequence[str]) 
 
 def in_pool(jobs: Sequence[Job], workers: int | None) -> Ended:
     """Each worker is a pool of one, so that its death costs no other worker its job."""
-    environments = worker_environments(workers, jobs[0].threads, _gpus(jobs[0].device))[: len(jobs)]
+    device = choose_device(jobs[0].device)
+    workers = workers or (1 if device.type == "mps" else None)
+    environments = worker_environments(workers, jobs[0].threads, visible_gpus(device))[: len(jobs)]
 
     say(f"Workers: {len(environments)}. Threads in each: {jobs[0].threads}.")
 
@@ -146,6 +148,7 @@ def check_cluster(address: str) -> None:
 
 
 def _packed(job: Job) -> tuple[list[str], bytes]:
+    job = replace(job, device=job.device.partition(":")[0])  # A worker sees only its own GPU.
     return loaded_plugins(), bytes(loky.backend.reduction.dumps(job))
 
 
@@ -154,11 +157,13 @@ def _lost(job: Job, error: BaseException, died: bool) -> tuple[Record, float]:
     return replace(record, error=DIED) if died else record, 0.0
 
 
-def _gpus(device: str) -> list[str]:
-    if choose_device(device).type == "cpu":
+def visible_gpus(device: torch.device) -> list[str]:
+    """The values of CUDA_VISIBLE_DEVICES that workers may get."""
+    if device.type != "cuda":
         return []
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return visible.split(",") if visible else [str(gpu) for gpu in range(torch.cuda.device_count())]
+    gpus = visible.split(",") if visible else [str(gpu) for gpu in range(torch.cuda.device_count())]
+    return gpus if device.index is None else [gpus[device.index]]
 
 
 def _end_with(parent: int) -> None:

@@ -18,6 +18,7 @@ from crlkit.core.progress import quiet
 from crlkit.core.threads import limited_threads
 from crlkit.data.dataset import Dataset
 from crlkit.nn.seeding import seeded
+from crlkit.training.memory import allow_tuning
 from crlkit.training.request import Request
 
 _opened: dict[str, Dataset] = {}
@@ -57,6 +58,7 @@ def perform(job: Job) -> tuple[Record, float]:
 
 def perform_remotely(plugins: list[str], pickled_job: bytes) -> tuple[Record, float]:
     """The job may refer to a user's modules, so it is unpacked only after they are loaded."""
+    allow_tuning()
     for plugin in plugins:
         load_plugin(plugin)
     return perform(pickle.loads(pickled_job))

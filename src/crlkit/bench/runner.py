@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from statistics import fmean
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -52,8 +52,8 @@ class BenchOptions(Settings):
     """Processes. By default one for each GPU, or as many as the cores allow. 0 runs in this process."""
     ray: str | None = None
     """Run on the Ray cluster at this address."""
-    device: Literal["auto", "cpu", "cuda"] = "auto"
-    """By default, GPUs if there are any."""
+    device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
+    """cpu, cuda, cuda:1 or mps. By default, all CUDA GPUs if there are any."""
 
 
 def run_bench(
@@ -74,6 +74,8 @@ def run_bench(
     chosen, out = BenchOptions.parse(options), Path(out).expanduser().absolute()
     if chosen.ray and chosen.workers is not None:
         raise CrlkitError("On Ray the cluster's CPUs decide how many runs go at once. Leave out --workers.")
+    if chosen.ray and chosen.device not in ("auto", "cpu", "cuda"):
+        raise CrlkitError(f"Ray hands out CUDA GPUs itself. Use --device cuda in place of {chosen.device}.")
     if chosen.ray:
         executors.check_cluster(chosen.ray)
     if isinstance(grid, Mapping):

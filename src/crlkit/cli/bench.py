@@ -9,6 +9,7 @@ from crlkit.cli.shared import JsonFlag, PluginFlag, given, output, print_json, u
 from crlkit.core.errors import CrlkitError
 from crlkit.core.progress import say
 from crlkit.core.settings import parse_assignments
+from crlkit.training.memory import allow_tuning
 
 
 def command(
@@ -34,6 +35,7 @@ def command(
     data
         NAME=PATH gives a data entry another source. Repeatable.
     """
+    allow_tuning()
     with users_code(plugin):
         results = run_bench(suite_or_file, out, data=parse_assignments(data, "--data"), **given(options))
     if as_json:
