@@ -1,12 +1,14 @@
 """Import speed against bare Pillow and PyAV on all cores, the time of a second load, and peak memory.
 
-    python benchmarks/importing.py [CASE ...] [memory] [--repeats N] [--clip FILE]
+    python benchmarks/importing.py [CASE ...] [memory] [--cpu] [--repeats N] [--clip FILE]
 
 The bare programs only decode and resize, in the faster of a thread pool and a forked process pool. crlkit's
-time also covers reading the labels, checking the pictures and writing the store.
+time also covers reading the labels, checking the pictures and writing the store. With --cpu both run
+on one core, and CPU time is compared, which other work on the machine disturbs less.
 """
 
 import argparse
+import gzip
 import io
 import json
 import multiprocessing
@@ -14,12 +16,14 @@ import os
 import shutil
 import subprocess
 import sys
+import tarfile
 import tempfile
 import time
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 import av
+import h5py
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -28,7 +32,10 @@ from PIL import Image
 
 from crlkit import load_data
 from crlkit.core.progress import quiet
+from crlkit.data.importing import imported
 from crlkit.data.media.video import frame_count
+from crlkit.data.options import DataOptions
+from crlkit.data.readers.finding import find_reader
 
 PEAK_MEMORY = """
 import re, sys, crlkit
@@ -89,6 +96,10 @@ def clip(frames, side):
 def bare_picture(source):
     image = Image.open(io.BytesIO(source) if isinstance(source, bytes) else source)
     image = image if image.mode == "L" else image.convert("RGB")
+    return bare_resized(image)
+
+
+def bare_resized(image):
     scale = min(1, 128 / max(image.size))
     size = (round(image.width * scale), round(image.height * scale))
     return np.asarray(image.resize(size, Image.Resampling.BICUBIC, reducing_gap=3)).size
@@ -123,6 +134,108 @@ def pictures(size, form, count, mode="RGB"):
     return write
 
 
+def sprites(count, side=64, channels=()):
+    """Squares in many places."""
+    place = np.random.default_rng(0).integers(side - 8, size=(2, count, 1, 1))
+    down, across = np.ogrid[:side, :side]
+    squares = (abs(down - place[0] - 4) < 6) & (abs(across - place[1] - 4) < 6)
+    return squares[..., None] * np.uint8(channels) if channels else squares.astype(np.uint8)
+
+
+def textures(count, side):
+    """Different pictures that compress about as photographs do."""
+    wide = np.asarray(picture(0, (side + 400, side + 400), grain=8))
+    return np.stack([wide[row // 400 % 400 :, row % 400 :][:side, :side] for row in range(count)])
+
+
+def deep(folder):
+    contents = [encoded(Image.fromarray(16 * t[..., 0].astype(np.uint16)), "PNG") for t in textures(4, 256)]
+    return bare_deep, with_labels(folder, contents, 2000, "png")
+
+
+def bare_deep(path):
+    return bare_resized(Image.fromarray((np.asarray(Image.open(path)) >> 4).astype(np.uint8)))
+
+
+def distinct(count, side, form):
+    return [encoded(Image.fromarray(texture), form) for texture in textures(count, side)]
+
+
+def classes(folder):
+    paths = [folder / str(row % 10) / f"{row}.png" for row in range(5000)]
+    for path, content in zip(paths, distinct(5000, 96, "PNG"), strict=True):
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(content)
+    return bare_picture, paths
+
+
+def celeba(folder):
+    paths = with_labels(folder, distinct(5000, 200, "JPEG"), 5000, "jpg")
+    values = np.random.default_rng(0).choice([-1, 1], (len(paths), 40))
+    attributes = pd.DataFrame(values, [path.name for path in paths]).add_prefix("a")
+    (folder / "list_attr_celeba.txt").write_text("5000\n" + attributes.to_csv(sep=" ", index_label=False))
+    return bare_picture, paths
+
+
+def parquet(folder):
+    contents = distinct(5000, 200, "JPEG")
+    table = pa.table({"image": [{"bytes": c, "path": None} for c in contents], "a": range(len(contents))})
+    pq.write_table(table, folder / "train-00000-of-00001.parquet", row_group_size=100)
+    return bare_picture, contents
+
+
+def web_dataset(folder):
+    contents = distinct(5000, 200, "JPEG")
+    with tarfile.open(folder / "train-0000.tar", "w") as shard:
+        for row, content in enumerate(contents):
+            for suffix, part in {"jpg": content, "json": json.dumps({"a": row}).encode()}.items():
+                (member := tarfile.TarInfo(f"{row}.{suffix}")).size = len(part)
+                shard.addfile(member, io.BytesIO(part))
+    return bare_picture, contents
+
+
+def dsprites(folder, count=100_000, side=64):
+    values = np.random.default_rng(0).integers(1, 4, (count, 6)).astype(float)
+    np.savez_compressed(folder / "dsprites.npz", imgs=sprites(count, side), latents_values=values)
+    return lambda path: np.load(path)["imgs"].size, [folder / "dsprites.npz"]
+
+
+def medmnist(folder):
+    parts = dict(zip(("train", "val", "test"), np.split(textures(60_000, 28), 3), strict=True))
+    arrays = {f"{name}_images": part for name, part in parts.items()}
+    arrays |= {f"{name}_labels": np.arange(20_000)[:, None] % 9 for name in parts}
+    np.savez_compressed(folder / "pathmnist.npz", **arrays)
+    return lambda key: np.load(folder / "pathmnist.npz")[key].size, list(arrays)
+
+
+def shapes3d(folder):
+    with h5py.File(folder / "3dshapes.h5", "w") as file:
+        images = sprites(30_000, channels=(200, 90, 30))
+        file.create_dataset("images", data=images, chunks=(15_000, 4, 4, 1), compression="gzip")
+        file["labels"] = np.random.default_rng(0).integers(4, size=(30_000, 6)) / 4
+    return lambda path: h5py.File(path)["images"][:].size, [folder / "3dshapes.h5"]
+
+
+def idx(folder):
+    images, path = textures(60_000, 28)[..., 0], folder / "train-images-idx3-ubyte.gz"
+    path.write_bytes(gzip.compress(np.array([0x803, *images.shape], ">u4").tobytes() + images.tobytes(), 1))
+    return lambda path: len(gzip.decompress(path.read_bytes())), [path]
+
+
+def dicom(folder):
+    import pydicom
+
+    paths = with_labels(folder, [b""], 300, "dcm")
+    for path, texture in zip(paths, textures(300, 512), strict=True):
+        record = pydicom.Dataset()
+        record.set_pixel_data(16 * texture[..., 0].astype(np.uint16), "MONOCHROME2", 12)
+        record.SOPClassUID = pydicom.uid.CTImageStorage
+        record.save_as(path, enforce_file_format=True)
+    return lambda p: bare_resized(
+        Image.fromarray((pydicom.dcmread(p).pixel_array >> 4).astype(np.uint8))
+    ), paths
+
+
 CASES = {
     "small": pictures((96, 96), "PNG", 7000),
     "many": pictures((96, 96), "PNG", 50_000),
@@ -136,16 +249,22 @@ CASES = {
     "videos": videos(100, 180, 512),
     "few": videos(10, 180, 512),
     "short": videos(300, 16, 256),
+} | {
+    case.__name__: case
+    for case in (deep, classes, celeba, parquet, web_dataset, dsprites, medmnist, shapes3d, idx, dicom)
 }
 
 
 def seconds(work):
-    started = time.perf_counter()
+    clock = time.process_time if arguments.cpu else time.perf_counter
+    started = clock()
     work()
-    return time.perf_counter() - started
+    return clock() - started
 
 
 def bare_seconds(kind, decode, items):
+    if arguments.cpu:
+        return seconds(lambda: list(map(decode, items)))
     # Forked workers inherit the items, so no bytes are sent to them.
     global WORK
     WORK = decode, items
@@ -164,14 +283,15 @@ def speed(name, home, repeats):
     for repeat in range(repeats):
         bare += [
             bare_seconds(kind, decode, items)
-            for kind in (ThreadPool, multiprocessing.get_context("fork").Pool)
+            for kind in (ThreadPool, multiprocessing.get_context("fork").Pool)[: 1 if arguments.cpu else 2]
         ]
         os.environ["CRLKIT_CACHE"] = str(home / f"cache{repeat}")
-        cold.append(seconds(lambda: load_data(folder)))
+        cold.append(seconds(lambda: imported(find_reader(str(folder), DataOptions()), str(folder))))
+    leaks = seconds(lambda: load_data(folder))
     warm, rows = seconds(lambda: load_data(folder)), len(load_data(folder))
     print(
-        f"{name:8} bare {rows / min(bare):6,.0f}/s  crlkit {rows / min(cold):6,.0f}/s  "
-        f"ratio {min(bare) / min(cold):.2f}  second load {warm:.2f} s"
+        f"{name:11} bare {rows / min(bare):6,.0f}/s  crlkit {rows / min(cold):6,.0f}/s  "
+        f"ratio {min(bare) / min(cold):.2f}  search for copies {leaks:.2f} s  second load {warm:.2f} s"
     )
 
 
@@ -189,6 +309,10 @@ def memory(home):
         write_shards(folder, [content], rows, shards, group, page)
         print(f"memory   {shards} shards of 1 GB, {group} rows a group, {page} a page: {peak(folder):.2f} GB")
         shutil.rmtree(folder)
+    for count in (100_000, 1_000_000):
+        (folder := home / f"sprites{count}").mkdir()
+        dsprites(folder, count, 32)
+        print(f"memory   {count:,} pictures of 32×32 in an .npz: {peak(folder):.2f} GB")
     for frames in (1000, 8000):
         (folder := home / f"frames{frames}").mkdir()
         (folder / "clip.mp4").write_bytes(clip(frames, 128))
@@ -198,9 +322,12 @@ def memory(home):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=[*CASES, "memory"])
+    parser.add_argument("--cpu", action="store_true")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--clip", help="a square .mp4 to use in place of the generated 512² one")
     arguments = parser.parse_args()
+    if arguments.cpu:
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     for case in arguments.cases:
         with tempfile.TemporaryDirectory() as scratch, quiet():
             memory(Path(scratch)) if case == "memory" else speed(case, Path(scratch), arguments.repeats)

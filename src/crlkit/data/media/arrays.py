@@ -25,7 +25,7 @@ from crlkit.data.media.survey import Survey
 HDF5 = (".h5", ".hdf5", ".hdf")
 SLAB_BYTES = 2**29
 CHANNELS = (1, 3, 4)
-SURVEYED_BYTES = 2**24
+SURVEYED_BYTES = 2**23
 
 
 @dataclass(frozen=True)
@@ -136,13 +136,15 @@ def array_observations(stack: Stack, table: pd.DataFrame, *, channels: int = 1) 
                 return replace(found, complete=False)
             found.add_block(channels_last(block, stack.name), stack.name)
             seen += block.nbytes
+            if block.dtype == np.uint8 and not found.is_of_masks:
+                break  # Bytes need no curve, and all rows have one shape.
         return found
 
     def chunks(conversion: Conversion, check: Check | None) -> Iterator[Chunk]:
         def convert(block: NDArray[Any]) -> NDArray[np.uint8]:
             block = channels_last(block, stack.name)
             if check and conversion.is_of_masks:
-                check(block.max(0))
+                check(np.full(block.shape[1:], block.max()))
             return conversion.convert_block(block, stack.name)
 
         return (Chunk(rows, partial(convert, block)) for rows, block in stack.rows(wanted))

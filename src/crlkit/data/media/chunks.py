@@ -31,6 +31,11 @@ def write_chunk(
         raise CrlkitError(f"Expected {len(chunk.rows)} observations of {shape}, got {observations.shape}.")
     # Plain writes, because a memory map grows the process and turns a full disk into a crash.
     with path.open("r+b", buffering=WRITE_BUFFER) as file:
+        if isinstance(observations, np.ndarray) and len(observations) and (np.diff(chunk.rows) == 1).all():
+            block = np.ascontiguousarray(observations, dtype).reshape(len(observations), -1)
+            file.seek(header + int(chunk.rows[0]) * block[0].nbytes)
+            file.write(block.data)
+            return chunk.rows, [1 + checksum for checksum in map(zlib.crc32, block)]
         following = None
         for row, observation in zip(chunk.rows.tolist(), observations, strict=True):
             content = np.ascontiguousarray(observation, dtype).reshape(shape).data

@@ -15,7 +15,8 @@ FAINT_CONTRAST = 0.05
 RESHAPED = 0.1
 """The share of a neighbourhood's variance that an edit must change for the old detail to go."""
 REPLACED = 0.3
-"""Of white. A larger change puts something else there, even where it is smooth."""
+"""Of white. A larger change puts something else there, unless the pattern around it stays."""
+WIDE, MAX_GAIN = 7, 2
 NEARLY_WHITE = 0.95
 
 
@@ -64,16 +65,30 @@ def _content(
 
 
 def _detail_kept(old: NDArray[Any], new: NDArray[Any]) -> NDArray[Any]:
-    """For each pixel, from 0 to 1."""
+    """For each pixel, the factor on the input's detail: 0 for a new shape, and else the change in light."""
 
-    def variance(picture: NDArray[Any]) -> NDArray[Any]:
-        mean, square = (ndimage.uniform_filter(power, (3, 3, 1)) for power in (picture, picture**2))
-        return np.asarray((square - mean**2).mean(-1, keepdims=True))
+    def mean(picture: NDArray[Any], side: int = 3) -> NDArray[Any]:
+        return np.asarray(ndimage.uniform_filter(picture, (side, side, 1)))
 
-    reshaped = variance(new - old) / (variance(old) + variance(new) + FAINT_CONTRAST**2)
-    replaced = np.abs(new - old).max(-1, keepdims=True)
-    keep = np.exp(-((reshaped / RESHAPED) ** 2) - (replaced / REPLACED) ** 4)
-    return np.asarray(ndimage.minimum_filter(keep, (3, 3, 1)))  # An enlarged edge rings past its own pixel.
+    def covariance(first: NDArray[Any], second: NDArray[Any], side: int = 3) -> NDArray[Any]:
+        products = mean(first * second, side) - mean(first, side) * mean(second, side)
+        return np.asarray(products.mean(-1, keepdims=True))
+
+    def reshaped(before: NDArray[Any]) -> NDArray[Any]:
+        total = covariance(before, before) + covariance(new, new) + FAINT_CONTRAST**2
+        return np.asarray(covariance(new - before, new - before) / total)
+
+    change, light = (mean(picture).mean(-1, keepdims=True) for picture in (new - old, old))
+    gain = (1 + change / (light + FAINT_CONTRAST)).clip(0, MAX_GAIN)
+    spreads = np.abs(covariance(old, old, WIDE) * covariance(new, new, WIDE))
+    same_pattern = (covariance(old, new, WIDE) / np.sqrt(spreads + (FAINT_CONTRAST / 4) ** 4)).clip(0, 1)
+    replaced = np.abs(new - old).max(-1, keepdims=True) * (1 - same_pattern**4)
+    keep = np.exp(
+        -((np.minimum(reshaped(old), reshaped(gain * old)) / RESHAPED) ** 2) - (replaced / REPLACED) ** 4
+    )
+    return np.asarray(
+        gain * ndimage.minimum_filter(keep, (3, 3, 1))
+    )  # An enlarged edge rings past its pixel.
 
 
 def _enlarged(

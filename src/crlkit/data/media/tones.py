@@ -95,23 +95,21 @@ class ToneCurve:
     def to_greys(self, pictures: NDArray[Any], name: str) -> NDArray[np.uint8]:
         """`pictures` are (rows, height, width, channels)."""
         self._check(pictures, name)
-        if len(self.values) > 2:
-            return (
-                self._lookup.take(pictures) if pictures.dtype == np.uint16 else self._interpolated(pictures)
-            )
-        black, white = self.values
-        greys = np.multiply(pictures - black if black else pictures, np.float32(255 / (white - black)))
-        return np.rint(greys.clip(0, 255, out=greys), out=greys).astype(np.uint8)
+        return self._lookup.take(pictures) if pictures.dtype == np.uint16 else self._greys_of(pictures)
 
     def to_values(self, greys: NDArray[Any]) -> NDArray[np.float64]:
         return np.asarray(np.interp(greys, self.greys, self.values))
 
     @cached_property
     def _lookup(self) -> NDArray[np.uint8]:
-        return self._interpolated(np.arange(2**16))
+        return self._greys_of(np.arange(2**16, dtype=np.uint16))
 
-    def _interpolated(self, values: NDArray[Any]) -> NDArray[np.uint8]:
-        return np.rint(np.interp(values, self.values, self.greys)).astype(np.uint8)
+    def _greys_of(self, values: NDArray[Any]) -> NDArray[np.uint8]:
+        if len(self.values) > 2:
+            return np.rint(np.interp(values, self.values, self.greys)).astype(np.uint8)
+        black, white = map(float, self.values)
+        greys = np.multiply(values - black if black else values, np.float32(255 / (white - black)))
+        return np.rint(greys.clip(0, 255, out=greys), out=greys).astype(np.uint8)
 
     def _check(self, pictures: NDArray[Any], name: str) -> None:
         lowest, highest = float(pictures.min()), float(pictures.max())

@@ -69,7 +69,7 @@ def clip_observations(
     return Observations(survey, chunks)
 
 
-def video_observations(folder: Path, table: pd.DataFrame, _: object = None) -> Observations:
+def video_observations(folder: Path, table: pd.DataFrame) -> Observations:
     """The frames of a table whose `file` names videos."""
     paths = [folder / file for file in sorted(table["file"].unique())]
     return clip_observations(table, ["file"], lambda: ((path, str(path)) for path in paths))

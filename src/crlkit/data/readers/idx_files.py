@@ -60,11 +60,8 @@ class IdxFiles(Reader):
     def read(self) -> Listing:
         parts = [self._labels(start) for start in self._splits]
         labels = pd.concat(parts, ignore_index=True)
-        files = [
-            f"{Path(start).name}:{row}"
-            for start, part in zip(self._splits, parts, strict=True)
-            for row in part.index
-        ]
+        names = (Path(start).name for start in self._splits)
+        files = [f"{name}:{row}" for name, part in zip(names, parts, strict=True) for row in range(len(part))]
         known = pd.DataFrame({"file": files, "_row": labels.index})
         if len(parts) > 1:
             sides = ["train" if start.endswith("train") else "test" for start in self._splits]
