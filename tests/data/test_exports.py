@@ -36,3 +36,22 @@ def test_an_edited_export_is_read_as_it_stands(figures, tmp_path):
 def test_an_export_under_a_name_of_causalverse_keeps_its_own_graph(tmp_path):
     stored = generate("spring", out=tmp_path, samples=6, size=16, remove_edges="h->m", export=True)
     assert load_data(tmp_path / "SPRING").graph == stored.graph
+
+
+def test_force_keeps_pictures_that_crlkit_did_not_export(tmp_path, cli):
+    (mine := tmp_path / "PENDULUM" / "0000001.png").parent.mkdir()
+    mine.write_text("mine")
+    cli(
+        "generate",
+        "pendulum",
+        "--samples",
+        5,
+        "--size",
+        16,
+        "--export",
+        "--force",
+        "--out",
+        tmp_path,
+        fails=True,
+    )
+    assert mine.read_text() == "mine"

@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 import tarfile
 
 import datasets
@@ -79,13 +80,17 @@ def test_web_dataset(tmp_path, make):
     assert len(load_data(tmp_path / "trees-train-0000.tar").names) == 2
 
 
-def test_imagefolder(tmp_path, make):
+@pytest.mark.parametrize("zipped", [False, True])
+def test_imagefolder(zipped, tmp_path, make):
     for split, rows in SPLITS.items():
         (folder := tmp_path / "data" / split).mkdir(parents=True)
         for number, row in enumerate(rows):
             make.flat(2 * row).save(folder / f"{number}.png")
         lines = [json.dumps({"file_name": f"{n}.png", "dose": row / 2}) for n, row in enumerate(rows)]
         (folder / "metadata.jsonl").write_text("\n".join(lines))
+        if zipped:
+            shutil.make_archive(folder, "zip", folder)
+            shutil.rmtree(folder)
     assert_doses(load_data(tmp_path), make)
 
 

@@ -7,11 +7,12 @@ import pandas as pd
 from PIL import Image
 
 from crlkit.core.errors import CrlkitError
-from crlkit.core.files import locked, replacing, visible_entries, write_text
+from crlkit.core.files import check_folder, locked, replacing, write_text
 from crlkit.core.progress import progress
 from crlkit.data.dataset import Dataset, Description
 from crlkit.data.store import read_description, write_description
 
+PICTURES = "[0-9]" * 7 + ".png"
 MARKER = ".exported-from"
 """Holds the fingerprint of the data that a folder's pictures show."""
 
@@ -33,8 +34,11 @@ def check_export(root: Path, name: str, shape: tuple[int, ...], force: bool) -> 
             "--export writes grey or RGB pictures, which this scene does not give. Leave it out."
         )
     folder = root / name.upper()
-    if visible_entries(folder) and not (folder / MARKER).exists() and not force:
-        raise CrlkitError(f"{folder} holds other content. Use another --out, or add --force.")
+    if not (folder / MARKER).exists():
+        table = folder / f"{folder.name}.csv"
+        check_folder(
+            folder, [p.name for p in (table, description_path(table), *folder.glob(PICTURES))], force=force
+        )
 
 
 def export_pictures(data: Dataset, root: Path, name: str) -> None:
@@ -51,7 +55,7 @@ def export_pictures(data: Dataset, root: Path, name: str) -> None:
 
     with locked(folder, wait=True), progress("Exporting", len(data)) as advance:
         if not marker.exists() or marker.read_text() != fingerprint:
-            for stale in (table_path, *folder.glob("[0-9]" * 7 + ".png")):
+            for stale in (table_path, *folder.glob(PICTURES)):
                 stale.unlink(missing_ok=True)
             write_text(marker, fingerprint)
         with joblib.parallel_config("threading", n_jobs=-1):

@@ -13,7 +13,9 @@ from crlkit.data.readers.hub import HubData
 from crlkit.tables.files import TABLE_SUFFIXES
 
 LABEL_SUFFIXES = (*TABLE_SUFFIXES, ".json", ".jsonl", ".xml", ".mat", ".npy", ".npz", ".pkl", ".yaml", ".yml")
-NOT_LABELS = re.compile(r"read_?me|licen[cs]e|copying|citation|requirements|codes", re.IGNORECASE)
+NOT_LABELS = re.compile(
+    r"read_?me|licen[cs]e|copying|citation|requirements|codes|^dataset_|^state", re.IGNORECASE
+)
 UNREAD_PICTURES = (
     *(".heic", ".heif", ".jxl", ".exr", ".hdr", ".svg", ".eps", ".ps", ".wmf", ".emf"),
     *(".raw", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2"),

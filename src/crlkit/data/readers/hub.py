@@ -105,8 +105,11 @@ class HubData:
         files = [file for file in every if file != CARD and not Path(file).name.startswith(".")]
         asked = [name for name in (self._repository["part"], self.subset) if name]
         configurations = {c.get("config_name", "default"): c for c in self._repository.get("configs", ())}
-        if len(configurations) > 1:
-            defaults = [name for name, c in configurations.items() if c.get("default") or name == "default"]
+        if configurations:
+            is_alone = len(configurations) == 1
+            defaults = [
+                n for n, c in configurations.items() if is_alone or c.get("default") or n == "default"
+            ]
             name = next((name for name in (*asked, *defaults) if name in configurations), None)
             if name is None:
                 raise self._unchosen("configuration", asked, list(configurations))

@@ -1,11 +1,13 @@
 """Hugging Face image data sets in Parquet, Arrow or WebDataset shards, read by the `datasets` library.
 
-An imagefolder needs no reader of its own: it is pictures with a table of labels, or a folder for each class.
+An imagefolder that is not zipped is left to the readers of label tables and of class folders.
 """
 
 import glob
+import re
 import tarfile
 import tempfile
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -33,6 +35,7 @@ from crlkit.data.splits import SPLIT_NAMES
 PICTURE_COLUMNS = ("image", "img", "jpg", "jpeg", "png", "webp")
 SAVED = ("dataset_dict.json", "state.json")
 """What `save_to_disk` writes."""
+ZIPPED = re.compile("zip://(.+?)::(.+)")
 BATCH, MAX_LIST = 256, 100
 
 
@@ -40,14 +43,22 @@ class HuggingFace(Reader):
     name = "hugging-face"
     title = "a Hugging Face data set"
     generality = 2
+    may_overlook_labels = True
     uses = LABEL_OPTIONS - {"labels"} | {"subset"}
 
     @cached_property
     def shards(self) -> list[str]:
         if files := self.source.ending(".arrow"):
             return files
-        if (files := self.source.ending(".tar")) and not self.source.pictures:
-            return files if len(files) > 1 or is_web_dataset(self.source.folder / files[0]) else []
+        if (files := self.source.ending(".tar")) and is_web_dataset(self.source.folder / files[0]):
+            return files
+        if files := self.source.ending(".tar", ".zip"):
+            tables = self.source.ending("metadata.csv", "metadata.jsonl", "metadata.parquet")
+            is_all = len(files + tables + self.source.ending(".md", ".txt", ".json")) == len(
+                self.source.files
+            )
+            if is_all:  # A zipped imagefolder, or shards without labels.
+                return files + tables
         files = self.source.ending(".parquet")
         with suppress(pa.ArrowException, OSError):  # The reader of tables names a damaged one.
             if files and not _picture_columns(pq.read_schema(self.source.folder / files[0])):
@@ -162,7 +173,16 @@ class HuggingFace(Reader):
         content, path = (cell["bytes"], cell.get("path")) if isinstance(cell, dict) else (cell, None)
         if not (content or path):
             raise CrlkitError(f"There is no picture for {name}. Remove the row.")
+        if not content and (match := ZIPPED.fullmatch(str(path))):
+            with _explained(name):
+                if match[2] not in self._archives:
+                    self._archives[match[2]] = zipfile.ZipFile(match[2])
+                content = self._archives[match[2]].read(match[1])
         return content or self.source.folder / str(path), name
+
+    @cached_property
+    def _archives(self) -> dict[str, zipfile.ZipFile]:
+        return {}
 
     def _file_names(self) -> list[str]:
         """The pictures' own names, if these tell them apart."""
@@ -172,7 +192,8 @@ class HuggingFace(Reader):
             if not pa.types.is_struct(cells.type) or cells.type.get_field_index("path") < 0:
                 return numbered
             paths += pc.struct_field(cells, "path").to_pylist()
-        names = [Path(path).name if Path(path).is_absolute() else path for path in paths if path]
+        names = [ZIPPED.sub(r"\1", path) for path in paths if path]
+        names = [Path(name).name if Path(name).is_absolute() else name for name in names]
         return names if len(set(names)) == len(numbered) else numbered
 
 
@@ -225,6 +246,7 @@ def _short_lists(cells: pa.ChunkedArray) -> NDArray[Any] | None:
 def _explained(location: str) -> Iterator[None]:
     """The library's progress bars stay off, and its errors become ours."""
     import datasets
+    import yaml
 
     was_quiet = datasets.are_progress_bars_disabled()
     datasets.disable_progress_bars()
@@ -234,8 +256,11 @@ def _explained(location: str) -> Iterator[None]:
         datasets.exceptions.DatasetsError,
         pa.ArrowException,
         ValueError,
+        KeyError,
         OSError,
         tarfile.TarError,
+        zipfile.BadZipFile,
+        yaml.YAMLError,
     ) as error:
         cause = str(error.__cause__ or error).strip().partition("\n")[0].rstrip(".")
         raise CrlkitError(
