@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 import crlkit
-from crlkit.report.run_report import strip
+from crlkit.report.run_pictures import strip
 
 MARGIN, TITLE = 150, 14
 

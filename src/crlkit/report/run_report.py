@@ -1,133 +1,102 @@
 """A run's `report.html`."""
 
-from typing import Any
-
 import numpy as np
+import torch
 from markupsafe import Markup
-from numpy.typing import NDArray
 
-from crlkit.core.variables import Variable
 from crlkit.data.dataset import Dataset
 from crlkit.evaluation.results import Evaluation
-from crlkit.report.figures import embed_picture
-from crlkit.report.page import facts, notes, render, section, side_by_side, table, write_page
-from crlkit.report.run_diagrams import graph_diagram, training_curves
+from crlkit.report.page import notes, section, table, write_page
+from crlkit.report.run_curves import mechanism_section, training_section
+from crlkit.report.run_diagrams import graph_diagram
+from crlkit.report.run_pictures import (
+    READ_ROWS,
+    edit_strips,
+    reconstructions,
+    traversal_strips,
+    without_style,
+)
+from crlkit.report.run_scores import edit_section, intervened_section
 from crlkit.report.run_sequences import sequence_sections
+from crlkit.report.run_verdict import Verdict, verdict_section
 from crlkit.report.scores import score_sections
 from crlkit.runs.run import Run
 
-STRIP_VALUES, STRIP_ROWS, MOST_STRIPS = 7, 2, 50
-TILE = 112
-"""The width at which a picture is shown."""
-COUNTERFACTUAL_LEGEND = (
-    "Error is the squared pixel error against the simulator's true counterfactual, over that of returning "
-    "the input unchanged: 0 is perfect and 1 is no better than doing nothing. Effectiveness is how far a "
-    "separately trained predictor reads the edited picture from the value asked for, in standard "
-    "deviations, beside its miss on real pictures and on unchanged ones. It understates an edit of an "
-    "effect that its causes determine, because the predictor reads such an effect partly from the causes. "
-    "Reversibility is the root-mean-square distance after an edit and its undoing; like composition, it is "
-    "0 for a model that merely returns its input. Mechanism error is the Wasserstein distance between the "
-    "learned and the true distribution given the parents, in standard deviations."
-)
-
 
 def write_report(run: Run, data: Dataset, evaluation: Evaluation) -> None:
-    specification, rows = run.specification, data.split(evaluation.split)
-    rows = rows.subset(np.random.default_rng(0).permutation(len(rows))[:8])
-    has_pictures = len(run.shape) == 3
-    headline = {entry["title"]: f"{entry['value']:.3f}" for entry in evaluation.metrics.values()}
-    settings = {"seed": specification.seed} | specification.settings | specification.versions
+    held_out, verdict = data.split(evaluation.split), Verdict(evaluation)
+    rows = held_out.subset(np.random.default_rng(0).permutation(len(held_out))[:READ_ROWS])
+    codes, draws = run.encode(rows, warn=False), len(run.shape) == 3 and run.can_decode
+    # A method without labels knows a variable only as the code that was matched to it.
+    matched = [code for name in verdict.worst_first if (code := evaluation.matching.get(name))]
+    first = [*verdict.worst_first, *matched]
+    edits = edit_strips(run, data.split("train"), rows, first) if draws and run.can_intervene else {}
+    traversals = traversal_strips(run, rows, codes, matched) if draws else {}
     sections = [
-        section(
-            "Summary",
-            facts(headline | {"Steps": f"{int(run.history['step'].iloc[-1]):,}"}),
-            *([] if evaluation.learned_graph else _graph(run, data)),
-            f"In training, the method saw: {', '.join(['observations', *sorted(run.method.task.signals)])}.",
+        verdict_section(run, verdict, traversals | edits),
+        _strips(
+            "Counterfactuals",
+            edits,
+            len(run.variables),
+            "A line is one held-out picture with the variable set to each value. Only its effects follow.",
         ),
-        _learned_graph(evaluation),
+        edit_section(evaluation, verdict.worst_first),
         *score_sections(evaluation),
-        *sequence_sections(run, data.split(evaluation.split), evaluation),
-        _strips(run, data, rows) if has_pictures and run.can_intervene else Markup(),
-        _counterfactual_scores(evaluation),
-        _reconstructions(run, rows) if has_pictures and run.can_decode else Markup(),
-        section(
-            "Training", side_by_side(*training_curves(run.history)), lead="Each term of the loss, by step."
+        intervened_section(evaluation),
+        *sequence_sections(run, held_out, evaluation),
+        _graph(run, data, evaluation),
+        mechanism_section(run, torch.from_numpy(codes).to(run.device)) if run.can_intervene else Markup(),
+        _strips(
+            "Traversals",
+            traversals,
+            len(without_style(run.code_names)),
+            "A held-out picture, decoded with one code moved across its range. Nothing else follows.",
         ),
-        section("Settings", ", ".join(f"{key} = {value}" for key, value in settings.items())),
+        section(
+            "Reconstructions",
+            reconstructions(run, rows, codes) if draws else "",
+            lead="Held-out pictures above, and decoded from their codes below.",
+        ),
+        training_section(run.history),
+        _settings(run),
     ]
     name = data.description.source.replace("\\", "/").rstrip("/").rpartition("/")[2]
     subtitle = f"Scored on the {evaluation.split} split" if evaluation.metrics else "Not scored"
-    write_page(run.report, f"{specification.method} on {name}", sections, subtitle)
+    write_page(run.report, f"{run.specification.method} on {name}", sections, subtitle)
 
 
-def strip(run: Run, reference: Dataset, rows: Dataset, variable: Variable) -> tuple[list[str], NDArray[Any]]:
-    """Values across the variable's range, and the (rows, values, height, width, channels) counterfactuals."""
-    labels = reference.factors[:, reference.names.index(variable.name)]
-    low, high = np.nanquantile(labels, [0.03, 0.97])
-    values = np.linspace(low, high, STRIP_VALUES)
-    if variable.kind == "categorical":
-        values = np.unique(labels[np.isfinite(labels)])[:STRIP_VALUES]
-    asked = np.full((len(rows) * len(values), len(run.variables)), np.nan)
-    asked[:, run.variables.index(variable)] = np.tile(values, len(rows))
-    pictures = run.editor.edit(rows.subset(np.arange(len(rows)).repeat(len(values))), asked)
-    titles = [
-        variable.show(float(f"{value:.3g}") if np.ptp(values) > abs(value) / 20 else value)
-        for value in values
-    ]
-    return titles, pictures.reshape(len(rows), len(values), *pictures.shape[1:])
+def _strips(title: str, strips: dict[str, Markup], total: int, lead: str) -> Markup:
+    remark = f"{len(strips)} of {total} are shown." if 0 < len(strips) < total else ""
+    return section(title, *strips.values(), remark, lead=lead)
 
 
-def _strips(run: Run, data: Dataset, rows: Dataset) -> Markup:
-    rows, strips = rows.subset(slice(STRIP_ROWS)), []
-    for variable in run.variables[:MOST_STRIPS]:
-        titles, pictures = strip(run, data.split("train"), rows, variable)
-        with_inputs = np.concatenate([rows.observations()[:, None], pictures], axis=1)
-        strips.append(_grid(f"do({variable.name})", ["input", *titles], with_inputs))
-    lead = "A row is one held-out picture with the variable set to each value. Only its effects follow."
-    return section("Counterfactuals", *strips, lead=lead)
-
-
-def _graph(run: Run, data: Dataset) -> list[str]:
+def _graph(run: Run, data: Dataset, evaluation: Evaluation) -> Markup:
+    if learned := evaluation.learned_graph:
+        diagram = graph_diagram(learned.graph, undirected=learned.undirected)
+        edges = table(*learned.table()) if learned.edges else "No edge was found."
+        return section("Learned graph", diagram, edges, notes(learned.notes), lead=learned.caption)
     if run.graph is None:
-        caption = "That is the data's graph, unknown to the method."
-        return [graph_diagram(data.graph), caption] if data.graph else []
+        diagram = graph_diagram(data.graph) if data.graph else Markup()
+        return section("Graph", diagram, lead="The data's graph, unknown to the method.")
     if run.method.task.graph:
-        return [graph_diagram(run.graph)]
-    truth = f" The data's graph is: {data.graph}." if data.graph else ""
-    return [
-        graph_diagram(run.graph),
-        f"The method learned this graph, and its counterfactuals follow it.{truth}",
-    ]
-
-
-def _learned_graph(evaluation: Evaluation) -> Markup:
-    if not (learned := evaluation.learned_graph):
-        return Markup()
-    diagram = graph_diagram(learned.graph, undirected=learned.undirected)
-    edges = table(*learned.table()) if learned.edges else "No edge was found."
-    return section("Learned graph", diagram, edges, notes(learned.notes), lead=learned.caption)
-
-
-def _counterfactual_scores(evaluation: Evaluation) -> Markup:
-    if not evaluation.counterfactuals:
-        return Markup()
-    content = table(*evaluation.counterfactual_table()), evaluation.composition_line(), COUNTERFACTUAL_LEGEND
-    rows = evaluation.counterfactuals["rows"]
-    lead = f"{rows:,} rows, each with a value drawn from the training labels. Lower is better."
-    return section("Counterfactual scores", *content, lead=lead)
-
-
-def _reconstructions(run: Run, rows: Dataset) -> Markup:
-    pictures = np.stack([rows.observations(), run.reconstruct(rows)])
+        return section("Graph", graph_diagram(run.graph), lead="As the method was given it.")
+    matches = {code: f"≈ {name}" for name, code in evaluation.clear_matching.items() if code != name}
+    undirected = [edge[:2] for edge in run.cautions.ambiguity.arbitrary]
     return section(
-        "Reconstructions",
-        _grid("", [], pictures),
-        lead="Held-out pictures above, and decoded from their codes below.",
+        "Learned graph",
+        graph_diagram(run.graph, matches, undirected=undirected),
+        "After a code stands the variable that it follows." if matches.keys() & {*run.graph.names} else "",
+        f"The data's graph is: {data.graph}." if data.graph else "",
+        lead=f"The method learned this graph{', and its counterfactuals follow it' * run.can_intervene}.",
     )
 
 
-def _grid(caption: str, titles: list[str], pictures: NDArray[Any]) -> Markup:
-    step = max(1, pictures.shape[3] // (2 * TILE))
-    pictures = pictures[:, :, ::step, ::step, :3]
-    cells = [[embed_picture(picture, zoom=TILE / picture.shape[1]) for picture in row] for row in pictures]
-    return render("picture_grid.html", caption=caption, titles=titles, cells=cells)
+def _settings(run: Run) -> Markup:
+    specification, steps = run.specification, int(run.history["step"].iloc[-1])
+    settings = {"seed": specification.seed} | specification.settings | specification.versions
+    seen = ", ".join(["observations", *sorted(run.method.task.signals)])
+    return section(
+        "Settings",
+        f"In {steps:,} steps of training, the method saw: {seen}.",
+        ", ".join(f"{key} = {value}" for key, value in settings.items()),
+    )

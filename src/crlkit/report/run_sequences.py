@@ -13,8 +13,8 @@ from crlkit.core.variables import Variable
 from crlkit.data.dataset import Dataset
 from crlkit.evaluation.results import Evaluation
 from crlkit.metrics.results import Scores, shown
-from crlkit.report.figures import COLOURS
-from crlkit.report.page import notes, part, render, section, side_by_side, table
+from crlkit.report.page import notes, part, section, side_by_side, table
+from crlkit.report.plots import FIRST, SECOND, Line, legend, plot, plot_grid
 from crlkit.runs.inference import clip_numbers
 from crlkit.runs.run import Run
 from crlkit.scm.model import Array
@@ -55,7 +55,10 @@ def _global_scores(evaluation: Evaluation) -> Markup:
 def _trajectories(run: Run, rows: Dataset, clips: list[NDArray[np.int64]], evaluation: Evaluation) -> Markup:
     sample = rows.subset(np.concatenate(clips))
     plots: list[Markup] = []
-    codes, ends = run.encode(sample).astype(float), np.cumsum([len(clip) for clip in clips[:SHOWN_CLIPS]])
+    codes, ends = (
+        run.encode(sample, warn=False).astype(float),
+        np.cumsum([len(clip) for clip in clips[:SHOWN_CLIPS]]),
+    )
     for variable, truth in zip(sample.variables, sample.factors.T, strict=True):
         code, known = evaluation.matching.get(variable.name), np.isfinite(truth)
         if variable.per_frame and code in run.code_names and known.any() and len(plots) < MOST_VARIABLES:
@@ -65,7 +68,7 @@ def _trajectories(run: Run, rows: Dataset, clips: list[NDArray[np.int64]], evalu
         f"{len(ends)} clips of the {evaluation.split} split, one after another. Each variable's matched "
         "code is drawn over it, with the sign, mean and spread of the variable."
     )
-    return section("Trajectories", side_by_side(*plots), lead=lead)
+    return section("Trajectories", plot_grid(plots, wide=True), lead=lead)
 
 
 def aligned(code: Array, truth: Array) -> Array:
@@ -77,25 +80,13 @@ def aligned(code: Array, truth: Array) -> Array:
 
 
 def _plot(variable: Variable, code: str, lines: Array, ends: NDArray[np.int64]) -> Markup:
-    low, high = np.nanmin(lines), np.nanmax(lines)
-    x, y = np.linspace(50, 400, lines.shape[1]), 112 - 92 * (lines - low) / (high - low or 1)
-    # The pen lifts between clips and over unknown values.
-    lifts = np.isin(np.arange(len(x)), [0, *ends]) | np.isnan(np.roll(y, 1, axis=1))
-    paths = [
-        "".join(
-            f"{'M' if lift else 'L'}{a:.1f} {b:.1f}h0" for a, b, lift in zip(x, *line, strict=True) if b == b
-        )
-        for line in zip(y, lifts, strict=True)
-    ]
-    borders = [f"{(x[end - 1] + x[end]) / 2:.1f}" for end in ends[:-1]]
-    return render(
-        "trajectory.html",
-        names=(variable.name, code),
-        paths=paths,
-        borders=borders,
-        ends=(low, high),
-        colours=COLOURS,
-    )
+    # A gap lifts the pen between clips.
+    truth, recovered = np.insert(lines, ends[:-1], np.nan, axis=1)
+    x, reach = np.arange(len(truth), dtype=float), np.array([np.nanmin(lines), np.nanmax(lines)])
+    borders = [Line(np.full(2, end + gaps), reach, "var(--line)") for gaps, end in enumerate(ends[:-1])]
+    drawn = [*borders, Line(x, truth, FIRST), Line(x, recovered, SECOND)]
+    title = legend({variable.name: FIRST, f"code {code}" if code == variable.name else code: SECOND})
+    return plot(title, f"{variable.name} and {code} over time", drawn, x_ticks=[])
 
 
 def _animations(run: Run, rows: Dataset, clips: list[NDArray[np.int64]]) -> Markup:
