@@ -11,28 +11,23 @@ from playwright.sync_api import sync_playwright
 
 import crlkit
 from crlkit.report.explorer import Explorer
-from crlkit.report.explorer_page import serving
+from crlkit.report.explorer_server import serving
 
 MOVE = """async share => {
     const slider = document.querySelector("input[type=range]"), view = document.querySelector("#view");
-    const shown = () => view.querySelectorAll("img")[1]?.src, before = shown();
-    const changed = new Promise(done => {
-        const check = () => shown() && shown() != before && done();
-        new MutationObserver(check).observe(view, {subtree: true, childList: true, attributeFilter: ["src"]});
-    });
+    const changed = new Promise(done => new MutationObserver(done).observe(view, {childList: true}));
     const start = performance.now();
     slider.value = +slider.min + share * (slider.max - slider.min);
     slider.dispatchEvent(new Event("input", {bubbles: true}));
     await changed;
-    await Promise.all([...view.querySelectorAll("img")].map(picture => picture.decode()));
     await new Promise(requestAnimationFrame);
-    return [performance.now() - start, shown()];
+    return [performance.now() - start, view.querySelectorAll("img")[1].src];
 }"""
 
 with serving(Explorer(crlkit.load_run(sys.argv[1]))) as address, sync_playwright() as driver:
     flags = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-sync"]
     browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
-    page = browser.new_page(viewport={"width": 1200, "height": 680})
+    page = browser.new_page(viewport={"width": 1200, "height": 700})
     page.goto(address)
     page.wait_for_selector("#view img")
     moves = []

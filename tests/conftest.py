@@ -69,13 +69,13 @@ def browser():
 
 @pytest.fixture
 def look(browser):
-    """Open a file. Returns the page, and the elements whose content is wider than they are."""
+    """Open a file or an address. Returns the page, and the elements whose content is wider than they are."""
     page = browser.new_page()
 
     def open_file(file, width=1280, scheme="light"):
         page.set_viewport_size({"width": width, "height": 800})
         page.emulate_media(color_scheme=scheme)
-        page.goto(file.as_uri())
+        page.goto(file if isinstance(file, str) else file.as_uri())
         return page, page.evaluate(CUT_OFF)
 
     yield open_file
