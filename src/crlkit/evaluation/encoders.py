@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from numpy.typing import NDArray
 from torch import nn
@@ -45,7 +44,8 @@ def resolve(model: Any, device: str = "auto") -> Any:
 def codes_of(model: Any, data: Dataset, device: str = "auto") -> NDArray[Any]:
     """`model` comes from `resolve`. A module runs where its weights are, and is left in its mode."""
     if isinstance(model, Run):
-        return model.encode(data)
+        # The scores show what unfamiliar pictures cost, and intervened ones are unfamiliar on purpose.
+        return model.encode(data, warn=False)
     if isinstance(model, str):
         target = choose_device(device)
         return np.asarray(NamedNetwork.load(model, data.shape[0]).features(data, target).store)
@@ -54,13 +54,6 @@ def codes_of(model: Any, data: Dataset, device: str = "auto") -> NDArray[Any]:
         weight = torch.zeros((), device="cpu" if device == "auto" else choose_device(device))
     with _evaluating(module):
         return encode_dataset(functools.partial(_call, model, weight.dtype), data, weight.device)
-
-
-def codes_table(run: Run, data: Dataset) -> pd.DataFrame:
-    """One row per observation: where it came from, then its codes."""
-    needless = run.code_names + ["instance"] * data.table["instance"].is_unique
-    keys = data.row_keys.drop(columns=needless, errors="ignore")
-    return pd.concat([keys, pd.DataFrame(run.encode(data), columns=run.code_names)], axis=1)
 
 
 def _module_and_weight(model: Any) -> tuple[Any, torch.Tensor | None]:
