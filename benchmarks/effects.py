@@ -18,7 +18,7 @@ from crlkit.structure.effects import Responses
 from crlkit.structure.evidence import Evidence
 
 STILL = ["pendulum", "flow", "circuit", "spring", "refraction", "plasticine", "slope", "figure", "synthetic"]
-TRUTH_ROWS, TRAINING_SHARE, QUANTILES = 100_000, 0.7, [0.02, 0.25, 0.5, 0.75, 0.98]
+TRUTH_ROWS, TRAINING_SHARE, QUANTILES = 100_000, 0.8, [0.02, 0.25, 0.5, 0.75, 0.98]
 
 
 def responses(scm, rows, seed):
@@ -61,14 +61,15 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--samples", type=int)
     arguments = parser.parse_args()
-    print("scene       supported  mean error  99th percentile  largest  covered  | unsupported: largest  CPU s")
+    print("Of the supported values: errors in deviations of the outcome, and the intervals' coverage.")
+    print("scene       supported  mean error  within 0.05  largest  covered  CPU s  worst")
     for name in arguments.scenes:
         started, table = time.process_time(), measure(name, arguments.seeds, arguments.samples)
-        inside, outside = table[table["supported"]], table[~table["supported"]]
+        inside = table[table["supported"]]
         error = inside["error"]
         print(
-            f"{name:11} {len(inside) / len(table):9.0%} {error.mean():11.3f} {error.quantile(0.99):16.3f} "
-            f"{error.max():8.3f} {inside['covered'].mean():8.0%}  | {outside['error'].max():20.3f} "
-            f"{time.process_time() - started:6.0f}  worst: {inside['pair'][error.idxmax()]}",
+            f"{name:11} {len(inside) / len(table):9.0%} {error.mean():11.3f} {(error <= 0.05).mean():12.0%} "
+            f"{error.max():8.3f} {inside['covered'].mean():8.0%} {time.process_time() - started:6.0f}  "
+            f"{inside['pair'][error.idxmax()]}",
             flush=True,
         )

@@ -35,6 +35,14 @@ def test_categories_as_cause_mediator_and_outcome(labels):
     assert fitted.effect("a", "y").table["mean"].tolist() == pytest.approx([0, 3], abs=0.3)
 
 
+def test_a_mediators_noise_follows_its_level(labels):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(size=2500)
+    m = 2 * x + 2 * x * rng.normal(size=2500)
+    table = responses(labels("x->m->y", x=x, m=m, y=m**2)).effect("x", "y", [0.25, 0.75]).table
+    assert table["mean"].tolist() == pytest.approx([0.5, 4.5], rel=0.2)
+
+
 def test_a_long_tailed_dose_keeps_its_scale(labels):
     rng = np.random.default_rng(0)
     dose = 10 ** rng.uniform(0, 4, 600)

@@ -5,7 +5,7 @@ Each training row keeps its own noise while the change passes down the graph, an
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,7 @@ class Responses:
             raise CrlkitError("Effects are of variables within one picture, and this graph has lagged edges.")
         self.evidence, self.graph = evidence, graph
         self.variables, self.names = evidence.variables, [v.name for v in evidence.variables]
+        self._whole_step = cache(self._step)
 
     def effect(self, of: str, on: str, values: Sequence[Any] | None = None, seed: int = 0) -> Effect:
         cause, outcome = self._position(of), self._position(on)
@@ -54,7 +55,7 @@ class Responses:
             raise CrlkitError(f"--of and --on both name {of}. Name a cause and one of its effects.")
         effects = self.graph.descendants(of)
         path = [n for n in self.graph.order if n in effects and (n == on or on in self.graph.descendants(n))]
-        steps = [self._step(name) for name in path]
+        steps = [self._whole_step(name) for name in path]
         needed = sorted({outcome, *(v for step in steps for v in (step.child, *step.parents))})
         rows = self._rows(needed, untouched=needed)
         own, groups = self.evidence.values[rows], self.evidence.groups[rows]
@@ -177,6 +178,11 @@ class _Rows:
         self.own, self.chances, self.steps = own, chances, steps
         self.cause, self.outcome, self.scale = cause, outcome, scale
         self._features = [step.fitted.features(own[:, step.parents]) for step in steps]
+        self._noise = {
+            step.child: step.fitted.noise_at_levels(own[:, step.child], features @ step.fitted.weights)
+            for step, features in zip(steps, self._features, strict=True)
+            if step.child != outcome and step.fitted.scale.variable.kind == "continuous"
+        }
         self._latest: dict[int, tuple[Array, Array]] = {}
 
     def outcomes(self, value: float, weights: list[Array]) -> Array:
@@ -203,7 +209,9 @@ class _Rows:
                 turn = scale.number(after) - scale.number(before)
                 values[:, step.child] = (own + turn) % scale.variable.period
             else:
-                values[:, step.child] = scale.number(scale(own) + shift)
+                noise = self._noise.get(step.child)
+                reshaped = noise(after) - noise(before) if noise else 0
+                values[:, step.child] = scale.number(scale(own) + shift + reshaped)
         return values, shift
 
     def _features_at(self, step: Step, values: Array) -> Array:

@@ -131,8 +131,8 @@ def _notes(learned: LearnedGraph, evidence: Evidence, determined: list[str]) -> 
         chosen = listed(f"{parent} -> {child}" for parent, child in learned.undirected)
         notes.append(
             f"The data cannot direct the edges marked --. A model gets {chosen}, by the order of the "
-            "variables. That choice is arbitrary, and counterfactuals depend on it. If you know better, give "
-            "the graph with --graph."
+            "variables. That choice is arbitrary, so an intervention that depends on it is refused until you "
+            "confirm it with --direct. If you know better, give the graph with --graph."
         )
     if determined and any(edge.confidence < 0.9 for edge in learned.edges if edge.child in determined):
         notes.append(

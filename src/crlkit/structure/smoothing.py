@@ -3,7 +3,7 @@
 `Mechanisms` fits thousands of coarse splines to compare graphs. This fits one function closely.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import product
@@ -23,6 +23,7 @@ LENGTHS = (0.5, 2.0, 8.0, 32.0)
 """Of the kernel, in standard deviations of a parent."""
 RIDGES = np.logspace(-9, 3, 25)
 FREEDOM_COST, SPARE_FREEDOM = 0.5, 1.0
+LEVELS, ROWS_PER_LEVEL, RANKS = 12, 150, 100
 SKEWED = 1.0
 NEAR = 0.5
 """Parents within this many standard deviations of a training row's are supported by the data."""
@@ -122,6 +123,24 @@ class SmoothMechanism:
         noise = self._features.T @ (self.errors * factors[self.groups, None])
         prior = np.sqrt(self._ridge * np.mean(self.errors**2, 0)) * rng.normal(size=self.weights.shape)
         return self.weights + self._inverse @ (noise + prior)
+
+    def noise_at_levels(self, values: Array, predictions: Array) -> Callable[[Array], Array]:
+        """For rows of a continuous child: each one's noise, were its prediction another.
+
+        Noise often changes in size and shape with the level, as it does near a bound. A row keeps its rank.
+        """
+        fitted = (self._features @ self.weights)[:, 0]
+        bins = np.array_split(np.argsort(fitted), np.clip(len(fitted) // ROWS_PER_LEVEL, 1, LEVELS))
+        levels = np.array([fitted[rows].mean() for rows in bins])
+        errors = (self.errors[rows, 0] - self.errors[rows, 0].mean() for rows in bins)
+        quantiles = np.array([np.quantile(part, (np.arange(RANKS) + 0.5) / RANKS) for part in errors])
+
+        def shares(at: Array) -> Array:
+            return np.column_stack([np.interp(at[:, 0], levels, peak) for peak in np.eye(len(bins))])
+
+        below = shares(predictions) @ quantiles < self.scale(values) - predictions
+        at_own_rank = quantiles.T[below.sum(1).clip(max=RANKS - 1)]
+        return lambda at: (shares(at) * at_own_rank).sum(1, keepdims=True)
 
     def supports(self, parents: Array) -> NDArray[np.bool_]:
         """Whether each row of parents lies about as near to training rows as those do to each other."""
