@@ -36,7 +36,7 @@ def run(folder, tmp_path_factory):
 
 
 def test_the_report_is_self_contained_and_keeps_names_as_text(run):
-    page = run.report.read_text()
+    page = run.report.read_text(encoding="utf-8")
     assert "<script" not in page and "do(&lt;script&gt;$x_$ (mm))" in page
     assert "http://" not in page and "https://" not in page
     for title in (
@@ -113,6 +113,7 @@ def test_samples_are_data_again(run, cli, tmp_path):
     data = crlkit.load_data(tmp_path / "new")
     assert len(data) == 30 and np.allclose(data.factors[:, data.names.index("light")], 90)
     assert "not empty" in cli("sample", run.folder, "--out", tmp_path / "new", fails=True).err
+    cli("sample", run.folder, "--samples", 30, "--do", "light=90", "--out", tmp_path / "new")
 
 
 def test_interrupted_samples_resume(run, cli, tmp_path, monkeypatch):
@@ -137,7 +138,7 @@ def test_interrupted_samples_resume(run, cli, tmp_path, monkeypatch):
 def test_the_report_shows_the_graph_that_causal_vae_learned(tmp_path):
     data = crlkit.generate("synthetic", variables=2, graph="z1->z2", samples=200)
     run = crlkit.train("causal-vae", data, out=tmp_path, steps=2, graph_steps=50, edge_cost=100)
-    assert run.graph.edges == () and "The method learned this graph" in run.report.read_text()
+    assert run.graph.edges == () and "The method learned this graph" in run.report.read_text(encoding="utf-8")
 
 
 def test_nothing_is_overwritten_without_force(run, folder, cli, tmp_path):

@@ -29,4 +29,4 @@ def command(
         How many to draw.
     """
     write_samples(open_run(run, plugin, device, direct), out, samples, do, seed)
-    say(f"Wrote {samples:,} samples to {out}")
+    say(f"{out} holds {samples:,} samples")

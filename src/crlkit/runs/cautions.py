@@ -76,7 +76,7 @@ class Cautions:
 
 
 def _ambiguity(specification: Specification, graph: Graph) -> Ambiguity:
-    if learned := specification.learned_graph:
+    if (learned := specification.learned_graph) and specification.task.graph is not None:
         return Ambiguity(graph, tuple(Edge(*edge) for edge in LearnedGraph(**learned).undirected))
     # A method that learns its graph from labels alone has seen no intervention that could direct an edge.
     return Ambiguity.among(graph, graph.edges if specification.task.signals == ["labels"] else ())

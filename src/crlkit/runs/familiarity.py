@@ -12,15 +12,19 @@ from crlkit.runs.inference import row_slices
 
 Floats = NDArray[np.floating[Any]]
 
-THUMBNAIL, COMPONENTS, MOST_ROWS = 16, 32, 1500
+THUMBNAIL, COMPONENTS = 16, 32
+FEWEST_ROWS, MOST_ROWS, MOST_VALUES = 300, 1500, 80_000_000
 STATISTICS = {
     # What too little and too much mean, and the least margin: that which saving as JPEG or resizing needs.
     "brightness": ("darker", "brighter", 0.04),
+    "background": ("darker", "brighter", 0.04),
     "contrast": ("flatter", "higher in contrast", 0.15),
     "colour": ("less colourful", "more colourful", 0.3),
     "detail": ("smoother", "grainier", 0.4),
+    "edges": ("more evenly textured", "more like a drawing", 0.2),
+    "stripes": ("more striped downwards", "more striped across", 0.3),
     "distance": ("", "further from the mean picture", 0.3),
-    "residual": ("", "different in its layout", 0.25),
+    "residual": ("", "different in its layout", 0.2),
 }
 
 
@@ -38,7 +42,8 @@ class Familiarity:
     def fit(cls, data: Dataset) -> Self:
         """Ranges come from validation rows and from a quarter of the training groups, which the components
         do not see. So they allow for new individuals."""
-        data = data.subset(np.sort(np.random.default_rng(0).permutation(len(data))[:MOST_ROWS]))
+        rows = np.clip(MOST_VALUES // data.store[0].size, FEWEST_ROWS, MOST_ROWS)
+        data = data.subset(np.sort(np.random.default_rng(0).permutation(len(data))[:rows]))
         groups = pd.factorize(data.table["group" if "group" in data.table else "instance"])[0]
         held_out = (data.table["split"] != "train").to_numpy() | (groups % 4 == 3)
         held_out = held_out if 0 < held_out.sum() < len(data) else np.arange(len(data)) == len(data) - 1
@@ -64,7 +69,7 @@ class Familiarity:
         found = np.where(
             statistics < self.low, words[:, 0], np.where(statistics > self.high, words[:, 1], "")
         )
-        return [" and ".join([word for word in row if word][:2]) for row in found.tolist()]
+        return [" and ".join(list(dict.fromkeys(filter(None, row)))[:2]) for row in found.tolist()]
 
 
 def _measure(data: Dataset) -> tuple[Floats, Floats]:
@@ -78,10 +83,13 @@ def _measure_pictures(pictures: NDArray[Any]) -> tuple[Floats, Floats]:
     planes = np.ascontiguousarray(np.moveaxis(pictures, 3, 1), np.float32) / 255
     grey, (height, width) = planes.mean(1), planes.shape[2:]
     colour = np.abs(planes - grey[:, None]).mean((1, 2, 3))
-    detail = sum(np.abs(np.diff(grey, axis=axis)).sum((1, 2)) for axis in (1, 2)) / (height * width)
-    sizes = np.log([grey.std((1, 2)) + 0.01, colour + 0.01, detail + 0.004])
+    steps = [np.abs(np.diff(grey, axis=axis)).reshape(len(grey), -1) for axis in (1, 2)]
+    down, across = (step.sum(1) / (height * width) + 0.005 for step in steps)
+    peaks = np.sqrt(sum(np.square(step).sum(1) for step in steps) / (height * width)) + 0.01
+    sizes = [grey.std((1, 2)) + 0.01, colour + 0.02, down + across, peaks / (down + across), down / across]
+    levels = [grey.mean((1, 2)), np.median(grey[:, :: -(-height // 32), :: -(-width // 32)], (1, 2))]
     thumbnails = _averaging(height) @ planes @ _averaging(width).T
-    return np.column_stack([grey.mean((1, 2)), *sizes]), thumbnails.reshape(len(pictures), -1)
+    return np.column_stack([*levels, *np.log(sizes)]), thumbnails.reshape(len(pictures), -1)
 
 
 def _averaging(length: int) -> Floats:
@@ -96,4 +104,4 @@ def _fit_to(thumbnails: Floats, mean: Floats, components: Floats, deviations: Fl
     along = (thumbnails - mean) @ components
     distance = np.sqrt(np.square(along / deviations).mean(1))
     residual = np.sqrt(np.square(thumbnails - mean - along @ components.T).mean(1))
-    return np.log([distance + 1, residual + 0.01]).T
+    return np.log([distance + 1, residual + 0.03]).T

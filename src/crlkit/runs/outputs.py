@@ -29,7 +29,10 @@ def write_samples(run: Run, folder: Path, count: int, do: Do, seed: int) -> None
     labels = label_table(run.variables, change.new)
     # It names what is being drawn, so that only the same call may finish the folder.
     marker = folder / f".unfinished-{digest(run.specification.identity(), count, do, seed)}"
+    finished = marker.with_name(marker.name.replace("unfinished", "finished"))
     with locked(folder, wait=False):
+        if finished.exists() and (folder / "labels.csv").exists():
+            return
         if visible_entries(folder) and not marker.exists():
             raise CrlkitError(f"{folder} is not empty. Use another --out.")
         marker.touch()
@@ -42,7 +45,7 @@ def write_samples(run: Run, folder: Path, count: int, do: Do, seed: int) -> None
             labels = pd.concat([pd.DataFrame({"file": names}), labels], axis=1)
             _draw(run, change.after, [folder / name for name in names], seed)
         write_table(labels, folder / "labels.csv")
-        marker.unlink()
+        marker.replace(finished)
 
 
 def _draw(run: Run, codes: Tensor, paths: list[Path], seed: int) -> None:

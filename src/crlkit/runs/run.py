@@ -197,8 +197,7 @@ class Run:
     def _read(self, observations: Any, warn: bool = True) -> UserInput:
         given = read_input(self.specification, observations)
         if warn and not self.specification.was_trained_on(given.data):
-            names = given.data.table["file"].tolist() if "file" in given.data.table else _paths(given)
-            warn_of_unfamiliar(self.cautions.unfamiliar(given.data), names)
+            warn_of_unfamiliar(self.cautions.unfamiliar(given.data), _paths(given))
         return given
 
     def _change(self, observations: Any, do: Do, labels: Any, propagate: bool) -> tuple[UserInput, Change]:
@@ -218,7 +217,8 @@ class Run:
 
 
 def _paths(given: UserInput) -> list[Path] | None:
-    files = [Path(item) for item in given.originals if isinstance(item, str | os.PathLike)]
+    items = given.data.table.get("file", given.originals)
+    files = [Path(item) for item in items if isinstance(item, str | os.PathLike)]
     return files if len(files) == len(given.data) else None
 
 

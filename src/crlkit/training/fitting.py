@@ -27,6 +27,7 @@ from crlkit.runs.specification import (
     WEIGHTS,
     Specification,
 )
+from crlkit.runs.summary import DataSummary
 from crlkit.runs.weights import write_tensors
 from crlkit.training.batches import Batches
 from crlkit.training.folders import workplace
@@ -49,7 +50,8 @@ def trained(
     with locked(folder, wait=request.out is None):
         with workplace(folder, plan.specification, force=request.force) as place:
             if not (place / WEIGHTS).exists():
-                plan.summary.write(place / SUMMARY)
+                saw_labels = "labels" in plan.specification.task.signals
+                DataSummary.of(plan.observed, with_labels=saw_labels).write(place / SUMMARY)
                 # A resumed run keeps what it started with, such as its threads.
                 resumed = replace(plan, specification=Specification.read(place))
                 launch(partial(_fit, place, resumed), plan.device, request.devices, on_check)

@@ -22,7 +22,6 @@ from crlkit.runs.specification import (
     Specification,
     StoredTask,
 )
-from crlkit.runs.summary import DataSummary
 from crlkit.structure.contradictions import contradictions
 from crlkit.structure.learning import with_learned_graph
 from crlkit.training.launching import check_devices
@@ -41,7 +40,8 @@ class TrainingPlan:
     """Train and validation rows only."""
     backbone: NamedNetwork | None
     device: torch.device
-    summary: DataSummary
+    observed: Dataset
+    """The same rows, with their observations even where `data` has a frozen backbone's features."""
 
 
 def training_source(method: type[Method]) -> str:
@@ -77,7 +77,7 @@ def plan_training(recipe: Recipe, data: Dataset, request: Request) -> TrainingPl
             f"A variable cannot be called {reserved[0]!r}: tables of codes use that name for something else. "
             "Rename its column."
         )
-    summary = DataSummary.of(data, with_labels="labels" in task.signals)
+    observed = data
     if settings.freeze_backbone:
         if backbone is None:
             raise CrlkitError("--freeze-backbone needs a network. Name one with --backbone.")
@@ -100,4 +100,4 @@ def plan_training(recipe: Recipe, data: Dataset, request: Request) -> TrainingPl
         learned_graph=learned,
         contradictions=objections,
     )
-    return TrainingPlan(specification, data, backbone, device, summary)
+    return TrainingPlan(specification, data, backbone, device, observed)
