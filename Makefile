@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The pins were tested on Linux. Older Macs have no build of that PyTorch.
+PINS := $(if $(filter Linux,$(shell uname -s)),-c constraints.txt)
 
 .PHONY: setup demo test lint
 
@@ -23,9 +25,9 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.core: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install -q -c constraints.txt -e .
+	$(BIN)/pip install -q $(PINS) -e .
 	touch $@
 
 .venv/.complete: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install -q -c constraints.txt -e ".[dev]"
+	$(BIN)/pip install -q $(PINS) -e ".[dev]"
 	touch .venv/.core $@
