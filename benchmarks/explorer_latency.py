@@ -1,10 +1,13 @@
 """Time a slider move in the browser, from its input event to the first frame with the new picture.
 
+On a busy machine, go by the CPU time.
+
 Usage: python benchmarks/explorer_latency.py RUN [SCREENSHOT.png]
 """
 
 import shutil
 import sys
+import time
 
 import numpy as np
 from playwright.sync_api import sync_playwright
@@ -27,14 +30,15 @@ MOVE = """async share => {
 with serving(Explorer(crlkit.load_run(sys.argv[1]))) as address, sync_playwright() as driver:
     flags = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-sync"]
     browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
-    page = browser.new_page(viewport={"width": 1200, "height": 700})
+    page = browser.new_page(viewport={"width": 1200, "height": 830})
     page.goto(address)
     page.wait_for_selector("#view img")
-    moves = []
+    moves, start = [], time.process_time()
     for share in np.linspace(0.2, 0.8, 20):
         page.wait_for_timeout(100)
         moves.append(page.evaluate(MOVE, share))
     times, pictures = zip(*moves, strict=True)
     print(f"median {np.median(times):.0f} ms, slowest {max(times):.0f} ms, {len(set(pictures))} pictures")
+    print(f"server: {1000 * (time.process_time() - start) / len(moves):.0f} ms of CPU time a move")
     if sys.argv[2:]:
         page.screenshot(path=sys.argv[2])

@@ -16,6 +16,7 @@ from PIL import Image
 
 import crlkit
 from crlkit.report.explorer import Explorer
+from crlkit.structure.ambiguity import Ambiguity
 
 pytest.importorskip("starlette")
 pytest.importorskip("uvicorn")
@@ -140,6 +141,14 @@ def test_a_failed_edit_is_flagged_and_its_command_insists(scene, monkeypatch):
     view = scene.explorer.view(scene.explorer.pick(0), {"angle": "+=5"})
     assert "failed. Blurred." in view.html
     assert view.command.endswith("--do angle+=5 --out counterfactual.png --insist")
+
+
+def test_an_edit_that_hangs_on_an_arbitrary_edge_is_refused(scene, page, monkeypatch):
+    graph = scene.run.graph
+    monkeypatch.setattr(scene.run.cautions, "ambiguity", Ambiguity(graph, graph.edges[:1]))
+    slider(page, graph.edges[0].parent).press("End")
+    expect(page.get_by_role("alert")).to_contain_text("add --direct")
+    expect(page.get_by_role("link", name="Save the picture")).to_be_hidden()
 
 
 def test_a_held_out_picture_from_a_file_is_named_by_its_path(moved):

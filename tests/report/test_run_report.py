@@ -166,6 +166,6 @@ def test_a_method_without_labels_shows_the_code_of_its_worst_variable(scene, loo
     mcc = run.scores["metrics"]["mcc"]
     worst = min(mcc["per_factor"], key=mcc["per_factor"].get)
     opening = page.locator("section").first.inner_text()
-    assert f"The worst variable: {worst}" in opening and f"The code {mcc['matching'][worst]}" in opening
+    assert f"The worst variable: {worst}" in opening and f"Traversal of {mcc['matching'][worst]}" in opening
     assert part(page, "Traversals").locator(".strip").count() == len(run.code_names)
     assert "predictor" not in page.inner_text("main")

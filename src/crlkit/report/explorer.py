@@ -83,8 +83,8 @@ class Explorer:
             source = run.specification.data["source"] or "in memory"
             self.notice = f"The run's data ({source}) cannot be read, so upload a picture."
         # A simulator knows nothing of variables that are only codes.
-        rows = self.held_out
-        self.simulator = simulator_for(rows) if rows and set(self.names) <= set(rows.names) else None
+        self._simulated = {v.name for v in run.variables if self.held_out and v in self.held_out.variables}
+        self.simulator = simulator_for(self.held_out) if self.held_out and self._simulated else None
         self.pick = lru_cache(KEPT_PICTURES)(self._pick)
 
     def upload(self, path: Path, name: str) -> Subject:
@@ -108,12 +108,13 @@ class Explorer:
         }
         columns = {"Input": change.old[0], "Counterfactual": change.new[0]}
         warnings = self._warnings(subject, do, change)
-        if self.simulator and subject.row is not None:
+        if self.simulator and subject.row is not None and self._simulated >= do.keys():
             held = {name: change.asked[0, self.names.index(name)] for name in do}
             try:
                 drawn, factors = self.simulator.counterfactual([subject.row], held)
                 pictures["Truth"] = drawn[0]
-                columns["Truth"] = factors[0, [*map(self.simulator.data.names.index, self.names)]]
+                true = dict(zip(self.simulator.data.names, factors[0], strict=True))
+                columns["Truth"] = np.array([true[n] if n in self._simulated else np.nan for n in self.names])
             except CrlkitError as error:
                 warnings.append(f"No truth to show. {error}")
         after = {name: float(value) for name, value in zip(self.names, change.new[0], strict=True)}
@@ -123,6 +124,7 @@ class Explorer:
         html = render(
             "explorer_view.html",
             pictures=[embed_picture(picture[..., :3], caption) for caption, picture in pictures.items()],
+            places=3 if self.simulator else 2,
             unfamiliar=subject.unfamiliar,
             warnings=warnings,
             diagram=graph_diagram(self.run.graph or Graph.of(self.names), notes, do.keys(), undirected),

@@ -61,7 +61,7 @@ def traversal_strips(run: Run, rows: Dataset, codes: NDArray[Any], first: Sequen
             moved = np.tile(codes[0], (len(values), 1))
             moved[:, column] = values
             titles = _titles(Variable(name), values)
-            strips[name] = _strip(f"The code {name}", rows.subset([0]), titles, run.decode(moved)[None])
+            strips[name] = _strip(f"Traversal of {name}", rows.subset([0]), titles, run.decode(moved)[None])
     return strips
 
 

@@ -76,7 +76,8 @@ def _of_code(evaluation: Evaluation, name: str) -> Finding:
     code, value = evaluation.matching[name], evaluation.metrics["mcc"]["per_factor"].get(name) or 0
     if name not in evaluation.clear_matching:
         return Finding("failed", "No code follows it more than noise would.", 1 - value)
-    grade, reason = CORRELATION.grade(value), f"Its correlation with the code {code} is {value:.2f}"
+    which = "" if code == name else f", {code},"
+    grade, reason = CORRELATION.grade(value), f"Its correlation with its code{which} is {value:.2f}"
     independent = (evaluation.intervened or {}).get("metrics", {}).get("mcc", {}).get("per_factor", {})
     if grade == "good" and (apart := independent.get(name)) is not None and apart < CORRELATION.weak:
         return Finding(
