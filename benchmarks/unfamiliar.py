@@ -36,7 +36,9 @@ def screenshot(rng):
     pen = ImageDraw.Draw(page)
     pen.rectangle((0, 0, 480, 24), fill=tuple(rng.integers(256, size=3).tolist()))
     for top in range(34, 310, 16):
-        pen.text((10, top), "".join(rng.choice([*"etaoin shrdlu "], rng.integers(80))), "white" if dark else 0)
+        pen.text(
+            (10, top), "".join(rng.choice([*"etaoin shrdlu "], rng.integers(80))), "white" if dark else 0
+        )
     return page
 
 

@@ -80,5 +80,5 @@ def test_idols_codes_decode_as_the_networks_do(falling):
     method = crlkit.train("idol", falling, report=False, **QUICK).method
     pictures = torch.stack([falling[row][0] for row in range(4)])
     assert not torch.allclose(method.basis, torch.eye(8), atol=1e-3)
-    expected = method.decoder(method.posterior(pictures).mean)
+    expected = method.model.decoder(method.model.posterior(pictures).mean)
     torch.testing.assert_close(method.decode(method.encode(pictures)), expected, atol=1e-3, rtol=0)

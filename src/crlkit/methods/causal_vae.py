@@ -22,8 +22,8 @@ from torch import Tensor, nn
 
 from crlkit.core.graph import Graph
 from crlkit.core.progress import say
-from crlkit.methods.base import Batch, Method, Task, TrainingRows
-from crlkit.methods.parts.causal_autoencoder import CausalAutoencoder, LabelledSettings, per_row
+from crlkit.methods.base import Batch, Method, Signal, Task, TrainingRows
+from crlkit.methods.parts.causal_autoencoder import CausalAutoencoder, LabelledSettings, per_row, with_groups
 from crlkit.nn.parent_networks import ParentNetworks
 from crlkit.nn.refitting import minimise
 
@@ -57,16 +57,20 @@ class CausalVae(Method):
         """The learned graph."""
         return self.model.graph
 
+    @classmethod
+    def signals(cls, settings: CausalVaeSettings, available: frozenset[Signal]) -> frozenset[Signal]:
+        return with_groups(cls.needs, available)
+
     def loss(self, batch: Batch, progress: Tensor) -> dict[str, Tensor]:
         labels, known = self.model.codec.known_codes(batch.labels, batch.known)
-        reconstruction, posterior, codes, style = self.model.reconstruct(batch.observations)
+        shared, posterior, codes, style = self.model.reconstruct(batch.observations, progress)
         noise = posterior._replace(mean=posterior.mean - self.model.scm.conditionals(codes)[1])
         terms = {
             "labels": known * posterior.divergence(self.model.around(labels)),
             "mechanisms": noise.divergence(),
             "style": self.settings.style_cost * style.divergence(),
         }
-        return {"reconstruction": reconstruction} | per_row(terms, self.settings.kl_weight(progress))
+        return shared | per_row(terms, self.settings.kl_weight(progress))
 
     def prepare(self, training: TrainingRows) -> None:
         super().prepare(training)

@@ -11,6 +11,7 @@ The encoder gives z. t is a Student-t density, and z̄ the posterior's mean, thr
 The paper's own objective, and that of its authors' program, are in `icm_vae_paper`.
 """
 
+from collections.abc import Iterator
 from typing import ClassVar, Literal
 
 import torch
@@ -18,14 +19,12 @@ from pydantic import Field
 from torch import Tensor
 
 from crlkit.methods import icm_vae_paper as paper
-from crlkit.methods.base import Batch, Method, Task, TrainingRows, ramp, redefault
-from crlkit.methods.parts.causal_autoencoder import CausalAutoencoder, LabelledSettings, per_row
+from crlkit.methods.base import Batch, Method, Signal, Stage, Task, TrainingRows, ramp, redefault
+from crlkit.methods.parts.causal_autoencoder import CausalAutoencoder, LabelledSettings, per_row, with_groups
 from crlkit.nn.label_prior import PriorForm
 from crlkit.nn.refitting import minimise
 
 REFIT_BATCH = 256
-WRONG_LABEL_DISTANCE = 0.3
-"""Beyond this many standard deviations, a label pulls less and less: the prior has Student-t tails."""
 STYLE_RAMP = (0.25, 0.7)
 """The progress at which style codes join, and that at which they reach their full cost."""
 
@@ -70,32 +69,36 @@ class IcmVae(Method):
             **paper.departures(task, settings),
         )
 
+    @classmethod
+    def signals(cls, settings: IcmVaeSettings, available: frozenset[Signal]) -> frozenset[Signal]:
+        return with_groups(cls.needs, available)
+
     def loss(self, batch: Batch, progress: Tensor) -> dict[str, Tensor]:
         model, settings = self.model, self.settings
         if settings.objective != "default":
             return paper.loss(model, settings, batch, progress)
         labels, known = model.codec.known_codes(batch.labels, batch.known)
         # Style codes join late, to get only what the labelled codes leave. At full cost they would not start.
-        reconstruction, posterior, codes, style = model.reconstruct(
-            batch.observations, progress >= STYLE_RAMP[0]
+        shared, posterior, codes, style = model.reconstruct(
+            batch.observations, progress, progress >= STYLE_RAMP[0]
         )
         style_weight = settings.style_cost * settings.variable_dim * ramp(progress, *STYLE_RAMP)
         centre, variance = model.prior(labels, codes, model.scm.parents), settings.prior_deviation**2
-        tail = WRONG_LABEL_DISTANCE**2
         terms = {
-            "labels": known * tail / variance * (0.5 * (codes - centre).square() / tail).log1p(),
+            "labels": known * model.label_nll(codes, centre),
             "posterior": ~known * 0.5 * codes.square() - posterior.entropy(),
             "mechanisms": -model.scm.log_prob(posterior.mean.detach()),
             "anchor": settings.anchor * known * 0.5 * (centre - labels).square() / variance,
         }
         return (
-            {"reconstruction": reconstruction}
+            shared
             | per_row(terms, settings.beta * settings.kl_weight(progress))
             | per_row({"style": style.divergence()}, style_weight)
         )
 
-    def finish(self, training: TrainingRows) -> None:
-        """Refit the flow now that the codes stand still, and keep some noise to sample from."""
+    def later_stages(self, training: TrainingRows, validation: TrainingRows) -> Iterator[Stage]:
+        yield from super().later_stages(training, validation)
+        # The codes stand still now, so the flow can be fitted to them closely.
         scm, (causal, style) = self.model.scm, self.model.survey(training)
 
         def nll(_: float) -> Tensor:

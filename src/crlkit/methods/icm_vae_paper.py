@@ -69,7 +69,7 @@ def loss(
 ) -> dict[str, Tensor]:
     samples = settings.objective == "paper"
     labels, known = model.codec.known_codes(batch.labels, batch.known)
-    reconstruction, posterior, codes, style = model.reconstruct(batch.observations, sample=samples)
+    shared, posterior, codes, style = model.reconstruct(batch.observations, progress, sample=samples)
     centre, (noise, log_det) = model.prior(labels, codes, model.scm.parents), model.scm.inverse(codes)
     misfit, noise_nll = (
         0.5 * ((codes - centre) / settings.prior_deviation).square(),
@@ -82,4 +82,4 @@ def loss(
         terms = {"labels": known * misfit, "mechanisms": NOISE_WEIGHT * (noise_nll + log_det)}
     terms["anchor"] = settings.anchor * known * 0.5 * ((centre - labels) / settings.prior_deviation).square()
     terms["style"] = settings.style_cost * style.divergence()
-    return {"reconstruction": reconstruction} | per_row(terms, settings.beta * settings.kl_weight(progress))
+    return shared | per_row(terms, settings.beta * settings.kl_weight(progress))

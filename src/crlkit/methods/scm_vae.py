@@ -16,8 +16,8 @@ from typing import ClassVar
 from pydantic import Field
 from torch import Tensor
 
-from crlkit.methods.base import Batch, Method, Task
-from crlkit.methods.parts.causal_autoencoder import CausalAutoencoder, LabelledSettings, per_row
+from crlkit.methods.base import Batch, Method, Signal, Task
+from crlkit.methods.parts.causal_autoencoder import CausalAutoencoder, LabelledSettings, per_row, with_groups
 
 
 class ScmVaeSettings(LabelledSettings):
@@ -38,10 +38,14 @@ class ScmVae(Method):
         super().__init__(task, settings)
         self.model = CausalAutoencoder(task, settings, mechanisms="additive", prior="additive")
 
+    @classmethod
+    def signals(cls, settings: ScmVaeSettings, available: frozenset[Signal]) -> frozenset[Signal]:
+        return with_groups(cls.needs, available)
+
     def loss(self, batch: Batch, progress: Tensor) -> dict[str, Tensor]:
         model, settings = self.model, self.settings
         labels, known = model.codec.known_codes(batch.labels, batch.known)
-        reconstruction, posterior, codes, style = model.reconstruct(batch.observations)
+        shared, posterior, codes, style = model.reconstruct(batch.observations, progress)
         centre = model.prior(labels, labels, model.scm.parents)
         noise = posterior._replace(mean=posterior.mean - model.scm.conditionals(codes)[1])
         terms = {
@@ -51,4 +55,4 @@ class ScmVae(Method):
         }
         anchor = {"anchor": 0.5 * ((centre - labels) / settings.prior_deviation).square()}
         weighted = per_row(terms, settings.kl_weight(progress)) | per_row(anchor, settings.anchor)
-        return {"reconstruction": reconstruction} | weighted
+        return shared | weighted

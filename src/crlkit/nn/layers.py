@@ -83,6 +83,8 @@ def mixed_precision(module: nn.Module, device: torch.device) -> AbstractContextM
 
     Only those layers use it: codes, flows and densities need more than its three digits.
     """
-    if module.training and has_bfloat16(device.type):
-        return torch.autocast(device.type, torch.bfloat16)
-    return nullcontext()
+    return half_precision(device) if module.training else nullcontext()
+
+
+def half_precision(device: torch.device) -> AbstractContextManager[Any]:
+    return torch.autocast(device.type, torch.bfloat16) if has_bfloat16(device.type) else nullcontext()

@@ -12,17 +12,15 @@ from itertools import combinations
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
-from torch.nn import functional
 
 from crlkit.core.graph import Graph
+from crlkit.nn.determined import CHUNK_ROWS, find_determined, nearest_rows
 from crlkit.nn.labels import LabelScale
 from crlkit.nn.scm import parent_mask
 
 MAX_CANDIDATES = 128
-CHUNK_ROWS = 64
-DETERMINED_BELOW = 0.25
-"""A variable is a function of its parents if they predict it to within this share of its spread."""
 SLACK = 0.08
 """Errors that differ by less than this share of what a patch's best set explains count as equal."""
 FINAL_EFFECT_DISCOUNT = 0.6
@@ -31,13 +29,15 @@ with children is avoided as much."""
 
 
 def choose_parts(
-    graph: Graph, codec: LabelScale, codes: Tensor, patches: Tensor, limit: int
+    graph: Graph, codec: LabelScale, codes: Tensor, patches: Tensor, limit: int, columns: int = 1
 ) -> tuple[Tensor, Tensor]:
     """The masks of at most `limit` parts, (parts, codes), and the part of each patch.
 
-    `codes` is (rows, codes), with any style codes last, and `patches` is (rows, patches, features).
+    `codes` is (rows, codes), with any style codes last, and `patches` is (rows, patches, features),
+    from a grid with this many columns.
     """
-    determined, codes = _find_determined(graph, codec, codes)
+    found, codes = find_determined(codec.blocks, parent_mask(graph), codes)
+    determined = {graph.names[index] for index in found}
     if not determined:
         return torch.ones(1, codes.shape[1], dtype=torch.bool), torch.zeros(
             patches.shape[1], dtype=torch.long
@@ -83,37 +83,33 @@ def choose_parts(
         # The full set is the best one that holds the core. A core of causes is completed by causes.
         full = [i for i, names in enumerate(candidates) if len(names) == len(causes) and core <= set(names)]
         chosen.append(frozenset(candidates[min(full, key=cost.__getitem__)] if core & determined else causes))
+    for effect in (name for name in tangled if name in determined and len(graph.parents(name)) == 1):
+        cause, own = graph.parents(effect)[0], torch.tensor([owner == effect for owner in owners])
+        margin = SLACK * (unexplained - best).clamp(0)
+        others = mask([name for name in causes if name != cause])
+        without = _neighbour_error(codes[:, others], patches).cpu() if others.any() else unexplained
+        shows = ~informative & (best < 0.8 * unexplained) & (without > best + 2 * margin)
+        alone = _neighbour_error(codes[:, : len(own)][:, own], patches).cpu() <= best + margin
+        for patch in (_claimed(shows, alone, columns) & ~informative).nonzero()[:, 0].tolist():
+            chosen[patch] = chosen[patch] - {cause} | {effect} if cause in chosen[patch] else chosen[patch]
     parts = [names for names, _ in Counter(chosen).most_common(limit)]
     part = [parts.index(names) if names in parts else 0 for names in chosen]
     return torch.stack([mask(names) for names in parts]), torch.tensor(part)
 
 
-def _find_determined(graph: Graph, codec: LabelScale, codes: Tensor) -> tuple[set[str], Tensor]:
-    """The variables that are functions of their parents, and the codes with those variables smoothed.
+def _claimed(shows: Tensor, alone: Tensor, columns: int) -> Tensor:
+    """The patches that go to an effect with a single cause. No data can tell the two apart.
 
-    Smoothed, an effect competes on equal terms with its causes even if its labels are coarse.
+    The effect gets the places that the pair explains `alone`, and the cause the others where it `shows`. If
+    there are no others, the cause keeps the largest of several. With no such place the effect gets the whole
+    picture, which does no harm, since setting the cause moves the effect too.
     """
-    determined, smoothed = set(), codes.clone()
-    for index, (variable, block) in enumerate(zip(codec.variables, codec.blocks.slices, strict=True)):
-        parents = codes[:, : codec.size][:, parent_mask(graph).to(codes.device)[index, codec.blocks.owner]]
-        neighbours = 16 + 4 * parents.shape[1]
-        if variable.kind != "categorical" and parents.shape[1] and len(codes) > 2 * neighbours:
-            values = codes[:, block]
-            fitted = _local_linear_fit(parents, values, neighbours)
-            # A median, so that a few wrong labels do not hide the function.
-            spread = (values - values.mean(0)).norm(dim=1).median()
-            if (values - fitted).norm(dim=1).median() < DETERMINED_BELOW * spread:
-                determined.add(variable.name)
-                smoothed[:, block] = fitted
-    return determined, smoothed
-
-
-def _local_linear_fit(inputs: Tensor, values: Tensor, neighbours: int) -> Tensor:
-    """Each row's value as a plane through its neighbours predicts it."""
-    nearest = _nearest(inputs, neighbours)
-    design = functional.pad(inputs[nearest] - inputs[:, None], (1, 0), value=1)
-    ridge = 1e-3 * torch.eye(design.shape[2], device=inputs.device)
-    return torch.linalg.solve(design.mT @ design + ridge, design.mT @ values[nearest])[:, 0]
+    regions, count = ndimage.label((shows & alone).view(-1, columns).numpy(), np.ones((3, 3)))
+    if not count:
+        return torch.ones_like(shows)
+    if count == 1 or (shows & ~alone).any():
+        return shows & alone
+    return shows & torch.from_numpy(regions.ravel() != 1 + np.bincount(regions.ravel())[1:].argmax())
 
 
 def _noise_influence(graph: Graph, determined: set[str]) -> dict[str, np.ndarray]:
@@ -136,15 +132,5 @@ def _subsets(names: Sequence[str], largest: int) -> list[tuple[str, ...]]:
 
 def _neighbour_error(codes: Tensor, patches: Tensor) -> Tensor:
     """Per patch, how much rows differ from their nearest neighbour in these codes: low if they explain it."""
-    pieces = zip(_nearest(codes, 1)[:, 0].split(CHUNK_ROWS), patches.split(CHUNK_ROWS), strict=True)
+    pieces = zip(nearest_rows(codes, 1)[:, 0].split(CHUNK_ROWS), patches.split(CHUNK_ROWS), strict=True)
     return torch.stack([patches[rows].sub_(own).square_().sum((0, 2)) for rows, own in pieces]).sum(0)
-
-
-def _nearest(rows: Tensor, count: int) -> Tensor:
-    """The positions of each row's nearest other rows."""
-    nearest = rows.new_empty(len(rows), count, dtype=torch.long)
-    for start in range(0, len(rows), CHUNK_ROWS):
-        distances = torch.cdist(rows[start : start + CHUNK_ROWS], rows)
-        distances.diagonal(start).fill_(torch.inf)
-        nearest[start : start + CHUNK_ROWS] = distances.topk(count, largest=False).indices
-    return nearest

@@ -17,7 +17,9 @@ MOVES = {
     r"prior\.": ("dynamics.prior.", "model.prior.affine."),
 }
 """Where a tensor of formats 1 and 2 may be now. The place that the method has is the right one."""
-ADDED = re.compile(r"(codec\.(knee|support|is_whole)|total_variance|scm\.parents|noise_bank|model\.stage)$")
+ADDED = re.compile(
+    r"(codec\.(knee|support|is_whole)|total_variance|scm\.parents|noise_bank|(detours|histogram)\..+|model\.stage)$"
+)
 """Tensors that older formats may lack, and whose starting values give the model that was stored."""
 
 

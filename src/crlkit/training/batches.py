@@ -154,7 +154,9 @@ def _groups(table: pd.DataFrame, signals: frozenset[Signal], clip_frames: int) -
         windows = np.lib.stride_tricks.sliding_window_view(order, clip_frames)
         return windows[group[windows[:, 0]] == group[windows[:, -1]]]
     if sizes.max() < 2:
-        raise UnsupportedData(f"A split has no instance with two values of {column!r}. Add such instances to it.")
+        raise UnsupportedData(
+            f"A split has no instance with two values of {column!r}. Add such instances to it."
+        )
     # An instance with fewer rows than the fullest one repeats them.
     starts = (sizes.cumsum() - sizes)[sizes > 1]
     return order[starts[:, None] + np.arange(sizes.max()) % sizes[sizes > 1, None]]

@@ -53,6 +53,7 @@ class Trainer:
         checkpoint, resumed = None, 0
         if path.exists():
             checkpoint = Checkpoint(path, self.method)
+            self.method.to(self.fabric.device)
             self.history = checkpoint.notes["history"]
             resumed = int(self.history[-1].get("stage", 0))
             say(f"Resuming from step {self.history[-1]['step']:,.0f}")

@@ -12,6 +12,8 @@ from crlkit.nn.encoders import BackboneEncoder
 
 BACKBONE_RATE = 0.05
 """A pretrained backbone learns at this share of the learning rate, to keep what it knows."""
+MUON_RATE = 5.0
+"""Muon's rate as a multiple of Adam's."""
 SMALLEST_MATRIX = 24
 
 
@@ -36,9 +38,7 @@ def build_optimizers(stage: Stage) -> list[torch.optim.Optimizer]:
         [g for g in groups if g["params"]], settings.learning_rate, settings.adam_betas, fused=True
     )
     return (
-        [adam, Muon(hidden, stage.muon_rate * settings.learning_rate, stage.weight_decay)]
-        if hidden
-        else [adam]
+        [adam, Muon(hidden, MUON_RATE * settings.learning_rate, settings.weight_decay)] if hidden else [adam]
     )
 
 

@@ -29,6 +29,8 @@ class AutoencoderSettings(MethodSettings):
     optimizer: Literal["adam", "muon"] = redefault("optimizer", "muon")
     decoder: str = "auto"
     """A name from `crlkit list decoders`, or module:name. `auto` chooses for the data."""
+    decoder_steps: int | None = Field(None, ge=1)
+    """The most steps for a generative decoder. By default they follow the size of the data."""
     signal_to_noise: float = Field(500.0, gt=0)
     """The total variance of an observation over σ², the decoder's noise. Raise it to keep fainter detail."""
     anneal: float = Field(0.2, ge=0, le=1)

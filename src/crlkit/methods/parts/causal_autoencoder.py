@@ -1,7 +1,9 @@
 """The model of ICM-VAE, CausalVAE and SCM-VAE: one block of codes per labelled variable, then the style."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
 from pydantic import Field
@@ -10,21 +12,24 @@ from torch.nn import functional
 
 from crlkit.core.errors import CrlkitError
 from crlkit.core.graph import Graph
-from crlkit.methods.base import Part, Task, TrainingRows
+from crlkit.methods.base import Batch, Part, Signal, Stage, Task, TrainingRows, ramp
 from crlkit.methods.parts.autoencoder import Autoencoder, AutoencoderSettings
+from crlkit.methods.parts.decoder_parts import SURVEY_ROWS, split_decoder
+from crlkit.methods.parts.detours import Detours
+from crlkit.methods.parts.generator import Generator
 from crlkit.nn.decoders import Decoder
 from crlkit.nn.decoders.patch import PatchDecoder
 from crlkit.nn.gaussians import Gaussian
+from crlkit.nn.histogram import HistogramReader, histograms
 from crlkit.nn.label_prior import LabelPrior, PriorForm
 from crlkit.nn.labels import LabelScale
-from crlkit.nn.patch_inputs import choose_parts
 from crlkit.nn.scm import Assign, Form, LatentScm
 
-SURVEY_ROWS = 2048
 CODES_READY = 0.85
 """The progress from which the encoder can stand in for labels."""
-IDLE_BELOW = 0.1
-"""A style code with less variance than this says nothing."""
+WRONG_LABEL_DISTANCE = 0.3
+"""Beyond this many standard deviations, a label pulls less and less: the prior has Student-t tails."""
+OWN_EDITS_RAMP = (0.2, 0.6)
 
 
 class LabelledSettings(AutoencoderSettings):
@@ -36,13 +41,15 @@ class LabelledSettings(AutoencoderSettings):
     """The weight of the style codes' KL term. Above 1, a labelled code is the cheaper way to say a thing."""
     prior_deviation: float = Field(0.03, gt=0)
     """σ of the prior around each standardised label."""
+    own_edits: float = Field(0.25, ge=0, le=4)
+    """Pictures with independently set variables that the decoder draws for the encoder, per real picture."""
     decoder_parts: bool = True
     """Keep a patch from being drawn from both an effect and the causes that determine it."""
 
 
 class Encoded(NamedTuple):
-    reconstruction: Tensor
-    """−log p(x|z)."""
+    terms: dict[str, Tensor]
+    """`reconstruction`, which is −log p(x|z), and `own_edits`."""
     posterior: Gaussian
     """Over the variables' codes, or over their noise if that is what the encoder gives."""
     codes: Tensor
@@ -72,10 +79,17 @@ class CausalAutoencoder(Part):
         """`widths` and `activation` are those of the mechanisms' and the prior's networks."""
         super().__init__()
         self.settings, self.encodes_noise = settings, encodes_noise
+        is_dependent = task.graph is None or bool(task.graph.edges)
+        self.edits_itself = (
+            settings.own_edits > 0 and is_dependent and len(task.shape) == 3 and not encodes_noise
+        )
         self.codec = LabelScale(task.variables, settings.variable_dim)
         self.autoencoder = Autoencoder(task, settings, self.codec.size, settings.style_dim, networks)
         self.scm = LatentScm(self.codec.blocks, task.graph, mechanisms, widths[0], activation)
         self.prior = LabelPrior(self.scm, prior, widths[1], activation)
+        self.generator = Generator(task.shape, self.codec.size, settings)
+        self.histogram = HistogramReader(task.shape[0], self.codec.size) if len(task.shape) == 3 else None
+        self.detours = Detours(self.codec.blocks)
         self.register_buffer("stage", torch.tensor(0))
         rows = 0 if self.scm.is_additive else SURVEY_ROWS
         self.register_buffer("noise_bank", torch.zeros(rows, self.codec.size + settings.style_dim))
@@ -85,22 +99,31 @@ class CausalAutoencoder(Part):
         return self.scm.graph([variable.name for variable in self.codec.variables])
 
     def reconstruct(
-        self, observations: Tensor, with_style: Tensor | bool = True, sample: bool = True
+        self, observations: Tensor, progress: Tensor, with_style: Tensor | bool = True, sample: bool = True
     ) -> Encoded:
         posterior = self.autoencoder.posterior(observations)
         causal, style = self._split(self._codes(posterior.sample() if sample else posterior.mean))
-        reconstruction = self.autoencoder.nll(torch.cat([causal, style * with_style], 1), observations)
+        shown = torch.cat([causal, style * with_style], 1)
+        terms = {"reconstruction": self.autoencoder.nll(shown, observations)}
+        if self.edits_itself:
+            terms["own_edits"] = ramp(progress, *OWN_EDITS_RAMP) * self._own_edits_loss(shown.detach())
         means, log_variances = map(self._split, posterior)
         return Encoded(
-            reconstruction, Gaussian(means[0], log_variances[0]), causal, Gaussian(means[1], log_variances[1])
+            terms, Gaussian(means[0], log_variances[0]), causal, Gaussian(means[1], log_variances[1])
         )
+
+    def label_nll(self, codes: Tensor, centre: Tensor) -> Tensor:
+        """Per code, with Student-t tails, so that a wrong label cannot drag its code along."""
+        tail = WRONG_LABEL_DISTANCE**2
+        return tail / self.settings.prior_deviation**2 * (0.5 * (codes - centre).square() / tail).log1p()
 
     def around(self, centre: Tensor) -> Gaussian:
         """The prior over the codes with this mean."""
         return Gaussian(centre, 2 * torch.full_like(centre, self.settings.prior_deviation).log())
 
     def encode(self, observations: Tensor) -> Tensor:
-        return self._codes(self.autoencoder.encode(observations))
+        causal, style = self._split(self._codes(self.autoencoder.encode(observations)))
+        return torch.cat([self.histogram(observations, causal) if self.histogram else causal, style], 1)
 
     def decode(self, codes: Tensor) -> Tensor:
         return self.autoencoder.decode(codes)
@@ -116,22 +139,39 @@ class CausalAutoencoder(Part):
         return torch.cat([self.scm.intervene(causal, *self._setting(values), propagate), style], 1)
 
     def redraw(self, observations: Tensor, before: Tensor, after: Tensor) -> Tensor:
-        decoder = self.autoencoder.decoder
-        return decoder.decode(after, decoder.abduct(before, observations))
+        if (editor := self.generator.editor) is None:
+            return self.autoencoder.decoder.decode(
+                after, self.autoencoder.decoder.abduct(before, observations)
+            )
+        edited, changed = observations.clone(), (before != after).any(1).nonzero()[:, 0]
+        for rows in changed.split(self.generator.batch_rows()) if len(changed) else ():
+            old, new = self._split(before[rows])[0], self._split(after[rows])[0]
+            noise = editor.abduct(self._condition(old), observations[rows])
+            edited[rows] = self.detours.draw(
+                self.scm, old, new, partial(self._paint, editor, noise), self._region
+            )
+        return edited
 
     def sample_codes(self, values: Tensor) -> Tensor:
         """Each variable's noise comes from another training row: true in shape, and independent."""
         if not len(self.noise_bank):
             raise CrlkitError("Additive mechanisms cannot draw samples. Train icm-vae for that.")
-        blocks = self.codec.blocks
-        source = functional.pad(blocks.owner, (0, self.settings.style_dim), value=-1)
-        rows = torch.randint(SURVEY_ROWS, (len(values), len(blocks.widths) + 1), device=source.device)
-        noise, style = self._split(self.noise_bank.gather(0, rows[:, source]))
-        noise = torch.where(blocks.is_category, -torch.empty_like(noise).exponential_().log(), noise)
+        noise, style = self._split(self._shuffled(self.noise_bank, len(values)))
+        noise = torch.where(
+            self.codec.blocks.is_category, -torch.empty_like(noise).exponential_().log(), noise
+        )
         return torch.cat([self.scm(noise, *self._setting(values)), style], 1)
 
     def draw(self, codes: Tensor) -> Tensor:
-        return self.autoencoder.decoder.decode(codes)
+        if (decoder := self.generator.decoder) is None:
+            return self.autoencoder.decoder.decode(codes)
+        pictures = []
+        for causal in self._split(codes)[0].split(self.generator.batch_rows()):
+            # Under an intervention the codes may ask for what only a detour can draw.
+            usual = self.detours.usual(self.scm, causal)
+            drawn = decoder.decode(self._condition(usual)).clamp(0, 1)
+            pictures.append(self.redraw(drawn, usual, causal))
+        return torch.cat(pictures)
 
     def prepare(self, training: TrainingRows) -> None:
         self.codec.fit(*training.labels())
@@ -140,31 +180,32 @@ class CausalAutoencoder(Part):
     def revise(self, training: TrainingRows, progress: float) -> None:
         """Split the decoder into parts: at once from the labels, and again later if they do not tell all."""
         decoder, stage = self.autoencoder.decoder, 1 + (progress >= CODES_READY)
-        if not (self.settings.decoder_parts and isinstance(decoder, PatchDecoder)) or self.stage >= stage:
-            return
-        self.stage.fill_(stage)
-        complete = bool(training.labels()[1].all())
-        used = self._codes_in_use(training) if stage == 2 else None
-        if (used is None and not complete) or (
-            used is not None and complete and not used[self.codec.size :].any()
-        ):
-            return
-        # A random projection keeps the distances between patches at a fraction of their size.
-        projection = torch.randn(decoder.patch**2 * decoder.channels, 16, device=self.stage.device)
-        codes, patches = [], []
-        for batch in training.batches(64, SURVEY_ROWS):
-            style = (0, self.settings.style_dim)
-            labels, known = (
-                functional.pad(x, style) for x in self.codec.known_codes(batch.labels, batch.known)
-            )
-            # Labels are sharper than a half-trained encoder.
-            codes.append(
-                labels if used is None else labels.where(known, self.encode(batch.observations) * used)
-            )
-            patches.append((decoder.patches(batch.observations) @ projection).transpose(0, 1))
-        decoder.restrict(
-            *choose_parts(self.graph, self.codec, torch.cat(codes), torch.cat(patches), decoder.MAX_PARTS)
-        )
+        if self.settings.decoder_parts and isinstance(decoder, PatchDecoder) and self.stage < stage:
+            self.stage.fill_(stage)
+            split_decoder(decoder, self.graph, self.codec, training, self.encode if stage == 2 else None)
+
+    def later_stages(self, training: TrainingRows, validation: TrainingRows) -> Iterator[Stage]:
+        """A generative decoder, for pictures that hold much that the codes leave out."""
+        complete = bool(training.labels()[1].all() and validation.labels()[1].all())
+
+        def conditions(batch: Batch) -> Tensor:
+            """The labels, and the encoder's readings where they are missing."""
+            labels, known = self.codec.known_codes(batch.labels, batch.known)
+            if not complete:
+                with torch.no_grad():
+                    read = self._condition(self._split(self.encode(batch.observations.flatten(0, -4)))[0])
+                labels = labels.where(known, read.view(labels.shape))
+            return self.detours.hidden(labels)
+
+        if not self.generator.networks:
+            if not self.generator.is_needed(lambda pictures: self.decode(self.encode(pictures)), validation):
+                return
+            if self.histogram and not self.encodes_noise:
+                self.histogram.fit(*self._histograms(training)[:3])
+                self.histogram.weigh(*self._histograms(validation))
+            codes = torch.cat([*map(conditions, training.batches(64, SURVEY_ROWS))])
+            self.detours.fit(self.scm, codes, self._region)
+        yield from self.generator.stages(training, validation, conditions)
 
     def survey(self, training: TrainingRows) -> tuple[Tensor, Tensor]:
         """The variables' codes and the style of some training rows."""
@@ -175,11 +216,41 @@ class CausalAutoencoder(Part):
         noise = torch.cat([self.scm.inverse(causal)[0], style], 1)
         self.noise_bank.copy_(noise[torch.arange(SURVEY_ROWS) % len(noise)])
 
-    def _codes_in_use(self, training: TrainingRows) -> Tensor:
-        """A mask without the idle style codes, whose traces of every variable would mislead the choice."""
-        codes = self.encode(next(training.batches(64)).observations)
-        is_causal = torch.arange(codes.shape[1], device=codes.device) < self.codec.size
-        return is_causal | (codes.var(0, correction=0) > IDLE_BELOW)
+    def _own_edits_loss(self, codes: Tensor) -> Tensor:
+        """In the data an effect can be read from its causes. In these pictures only its own look tells it."""
+        wanted = self._shuffled(codes, math.ceil(self.settings.own_edits * len(codes)))
+        with torch.no_grad():
+            pictures = self.decode(wanted)
+        read = self.autoencoder.posterior(pictures).mean
+        return self.label_nll(self._split(read)[0], self._split(wanted)[0]).sum() / len(codes)
+
+    def _shuffled(self, codes: Tensor, count: int) -> Tensor:
+        """Rows in which each variable, and the style, comes from another row."""
+        source = functional.pad(self.codec.blocks.owner, (0, self.settings.style_dim), value=-1)
+        rows = torch.randint(len(codes), (count, len(self.codec.variables) + 1), device=codes.device)
+        return codes.gather(0, rows[:, source])
+
+    def _histograms(self, rows: TrainingRows) -> list[Tensor]:
+        """Of some rows: the histograms, the labels, their mask, and the encoder's codes."""
+        parts = []
+        for batch in rows.batches(64, 4 * SURVEY_ROWS):
+            pictures, labels = batch.observations, self.codec.known_codes(batch.labels, batch.known)
+            parts.append((histograms(pictures), *labels, self._split(self.encode(pictures))[0]))
+        return [torch.cat(part) for part in zip(*parts, strict=True)]
+
+    def _condition(self, causal: Tensor) -> Tensor:
+        """What a generative decoder reads: the labels that these codes stand for."""
+        return self.detours.hidden(
+            self.codec(self.codec.values(self.prior.inverse(causal, self.scm.parents)))
+        )
+
+    def _region(self, variable: int) -> Tensor | None:
+        """The pixels that the direct decoder draws from a variable."""
+        decoder, code = self.autoencoder.decoder, self.codec.blocks.slices[variable].start
+        return decoder.region(code) if isinstance(decoder, PatchDecoder) else None
+
+    def _paint(self, decoder: Decoder, noise: Any, causal: Tensor) -> Tensor:
+        return decoder.decode(self._condition(causal), noise).clamp(0, 1)
 
     def _setting(self, values: Tensor) -> tuple[Tensor, Assign]:
         labels = self.codec(values.nan_to_num())
@@ -191,6 +262,11 @@ class CausalAutoencoder(Part):
 
     def _split(self, codes: Tensor) -> tuple[Tensor, Tensor]:
         return codes[:, : self.codec.size], codes[:, self.codec.size :]
+
+
+def with_groups(needs: frozenset[Signal], available: frozenset[Signal]) -> frozenset[Signal]:
+    """Pictures of one subject under other labels are real counterfactuals, which a decoder can learn from."""
+    return needs | (available & {"groups"})
 
 
 def per_row(terms: dict[str, Tensor], weight: Tensor | float) -> dict[str, Tensor]:

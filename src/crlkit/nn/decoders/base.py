@@ -47,13 +47,15 @@ class Decoder(nn.Module):
         return self(codes) if noise is None else with_detail(self(codes), *noise)
 
 
-def with_detail(new: Tensor, old: Tensor, observations: Tensor) -> Tensor:
+def with_detail(
+    new: Tensor, old: Tensor, observations: Tensor, threshold: Tensor | float = UNCHANGED_BELOW
+) -> Tensor:
     """`new`, plus what `old` misses of the observations."""
     if old.ndim == 2:
         return new + (observations - old)
     # Where an object moved, the old detail would be its ghost, so only still regions keep theirs.
     change = functional.avg_pool2d((new - old).square().mean(1, keepdim=True), 3, 1, 1)
-    return new + (observations - old) * (-change / UNCHANGED_BELOW**2).exp()
+    return new + (observations - old) * (-change / threshold**2).exp()
 
 
 DECODERS = Registry("decoder", "crlkit.nn.decoders", Decoder)

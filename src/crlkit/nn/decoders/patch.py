@@ -72,6 +72,11 @@ class PatchDecoder(Decoder):
         self.part.copy_(part)
         self._count_parts()
 
+    def region(self, code: int) -> Tensor:
+        """(height, width): 1 where this code is visible."""
+        grid = self.visible[self.part, code].view(self.rows, self.columns)
+        return grid.kron(grid.new_ones(self.patch, self.patch))[: self.height, : self.breadth]
+
     def _count_parts(self, *_: Any) -> None:
         self.parts = int(self.part.max()) + 1
 
