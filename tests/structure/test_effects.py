@@ -80,6 +80,12 @@ def test_a_parent_that_never_moves_alone_is_not_supported(labels):
     )
 
 
+def test_a_gap_in_the_labels_is_not_supported(labels):
+    x = np.r_[np.linspace(-3, -2, 150), np.linspace(2, 3, 150)]
+    table = responses(labels("x->y", x=x, y=x**2)).effect("x", "y", [-2.5, -1, 1, 2.5]).table
+    assert table["supported"].tolist() == [True, False, False, True]
+
+
 def ambiguity(text):
     graph = Graph.parse(text, "abcde")
     return Ambiguity.among(graph, graph.edges)

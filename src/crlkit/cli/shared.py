@@ -38,11 +38,6 @@ def given(flags: Settings | None) -> dict[str, Any]:
     return flags.model_dump(exclude_unset=True) if flags else {}
 
 
-def load_plugins(modules: Iterable[str]) -> None:
-    for module in modules:
-        load_plugin(module)
-
-
 def open_run(folder: Path, plugins: Iterable[str], device: str, direct: Iterable[str] = ()) -> "Run":
     from crlkit.runs.run import load_run
 
@@ -55,7 +50,8 @@ def open_run(folder: Path, plugins: Iterable[str], device: str, direct: Iterable
 def users_code(plugins: Iterable[str] = ()) -> Iterator[None]:
     """What a user's code prints goes to standard error, where it cannot spoil the JSON."""
     with redirect_stdout(sys.stderr):
-        load_plugins(plugins)
+        for module in plugins:
+            load_plugin(module)
         yield
 
 

@@ -27,6 +27,8 @@ REFITS, REFITTED_ROWS = 100, 128
 LEVEL = 0.95
 SUPPORTED_SHARE = 0.8
 """A value is supported if it leaves this share of the rows near training data in every mechanism."""
+WIDEST_GAP = 0.15
+"""Nor may it be further than this from a label of the cause, in standard deviations. Few rows get more."""
 SHOWN_ROWS = 600
 
 
@@ -166,7 +168,10 @@ class Responses:
         labels, variable = self._labels(column), self.variables[column]
         if variable.kind == "categorical":
             return bool(value in labels)
-        return variable.kind == "circular" or bool(labels.min() <= value <= labels.max())
+        scale = Scale.options(variable, labels)[-1]
+        gap = np.linalg.norm(scale(labels) - scale(np.array([value])), axis=1).min()
+        is_inside = variable.kind == "circular" or labels.min() <= value <= labels.max()
+        return bool(is_inside and gap <= WIDEST_GAP + FEWEST_ROWS / len(labels))
 
 
 class _Rows:
