@@ -8,40 +8,6 @@ from torch.nn import functional
 
 GRID_SIDE = 16
 MOST_COMPONENTS = 48
-KNOTS = (-1.5, -1.0, -0.5, 0.0, 0.5, 1.0, 2.0)
-LEVEL_EXPLAINED = 0.5
-EXTREME_SHARE = 0.005
-
-
-class Levels(nn.Module):
-    """The black and white levels of a picture, as its codes predict them.
-
-    A variable that only brightens a picture is then drawn exactly, and the networks are spared that work.
-    """
-
-    weight: Tensor
-
-    def __init__(self, codes: int) -> None:
-        super().__init__()
-        self.register_buffer("weight", torch.zeros(1 + codes * (1 + len(KNOTS)), 2))
-
-    def fit(self, codes: Tensor, pictures: Tensor) -> None:
-        values = pictures.flatten(1)[:, :: max(1, pictures[0].numel() // 4096) | 1]
-        count = 1 + int(EXTREME_SHARE * values.shape[1])
-        black, white = (values.topk(count, largest=largest).values[:, -1] for largest in (False, True))
-        targets = torch.stack([black, (white - black + 0.1 * pictures.std() + 1e-4).log()], 1)
-        weight, explained = regress(codes, targets)
-        # A level that mostly follows other things would only spread a local edit over the whole picture.
-        self.weight.copy_(weight * (explained > LEVEL_EXPLAINED * targets.var(0)))
-        self.weight[0] += targets.mean(0)
-
-    def forward(self, codes: Tensor, pictures: Tensor) -> Tensor:
-        black, log_span = (_features(codes) @ self.weight).T[..., None, None, None]
-        return (pictures - black) / log_span.exp()
-
-    def inverse(self, codes: Tensor, levelled: Tensor) -> Tensor:
-        black, log_span = (_features(codes) @ self.weight).T[..., None, None, None]
-        return levelled * log_span.exp() + black
 
 
 class PatchSpace(nn.Module):
@@ -97,15 +63,3 @@ class PatchSpace(nn.Module):
         padding = (0, self.grid[2] * self.patch - self.shape[2], 0, self.grid[1] * self.patch - self.shape[1])
         padded = functional.pad(pictures, padding, "replicate") if any(padding) else pictures
         return functional.pixel_unshuffle(padded, self.patch).permute(0, 2, 3, 1)
-
-
-def regress(codes: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-    """The weight of a sum of piecewise linear functions, and the variance of each target explained."""
-    features, centred = _features(codes), targets - targets.mean(0)
-    ridge = torch.eye(features.shape[1], device=codes.device)
-    weight = torch.linalg.solve(features.T @ features + ridge, features.T @ centred)
-    return weight, (features @ weight).var(0)
-
-
-def _features(codes: Tensor) -> Tensor:
-    return torch.cat([torch.ones_like(codes[:, :1]), codes, *((codes - knot).relu() for knot in KNOTS)], 1)

@@ -198,7 +198,9 @@ class CausalAutoencoder(Part):
             return self.detours.hidden(labels)
 
         if not self.generator.networks:
-            if not self.generator.is_needed(lambda pictures: self.decode(self.encode(pictures)), validation):
+            if not self.generator.is_needed(
+                lambda pictures: self.decode(self.encode(pictures)), training, validation
+            ):
                 return
             if self.histogram and not self.encodes_noise:
                 self.histogram.fit(*self._histograms(training)[:3])

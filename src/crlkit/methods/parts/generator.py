@@ -23,7 +23,8 @@ OVERFITTED_ABOVE = 1.15
 """The ratio of validation to training loss at which half the width is tried too."""
 SHARP_ABOVE = 0.6
 """The share of real pictures' edges that a pair editor must keep. On unaligned pairs it learns to blur."""
-SAMPLE_VALUES, JUDGED_ROWS, BATCH_VALUES = 16_000_000, 256, 400_000
+STRENGTHS, NEARLY = (0.2, 0.35, 0.5, 0.65, 0.8, 1.0), 1.12
+SAMPLE_VALUES, JUDGED_ROWS, BATCH_VALUES = 40_000_000, 256, 400_000
 
 Conditions = Callable[[Batch], Tensor]
 
@@ -49,22 +50,26 @@ class Generator(nn.Module):
     def batch_rows(self) -> int:
         return max(1, min(128, BATCH_VALUES // math.prod(self.shape)))
 
-    def is_needed(self, reconstruct: Callable[[Tensor], Tensor], validation: TrainingRows) -> bool:
-        settings = self.settings
-        if settings.decoder != "auto" or len(self.shape) != 3:
-            return settings.is_generative
-        if settings.shortened(TRIAL_STEPS) < TRIAL_STEPS:
+    def is_needed(
+        self, reconstruct: Callable[[Tensor], Tensor], training: TrainingRows, validation: TrainingRows
+    ) -> bool:
+        def missed(rows: TrainingRows) -> float:
+            pictures = torch.cat([b.observations for b in rows.batches(64, self._sample_rows(JUDGED_ROWS))])
+            residual = pictures - torch.cat([reconstruct(part) for part in pictures.split(64)])
+            return float(
+                _shared_variance(residual) / _shared_variance(pictures - pictures.mean(0)).clamp(1e-12)
+            )
+
+        if self.settings.decoder != "auto" or len(self.shape) != 3:
+            return self.settings.is_generative
+        if self.settings.shortened(TRIAL_STEPS) < TRIAL_STEPS:
             return False
-        pictures = torch.cat(
-            [batch.observations for batch in validation.batches(64, self._sample_rows(JUDGED_ROWS))]
-        )
-        missed = pictures - torch.cat([reconstruct(part) for part in pictures.split(64)])
-        share = float(_shared_variance(missed) / _shared_variance(pictures - pictures.mean(0)).clamp(1e-12))
-        verdict = (
-            "a generative decoder follows" if share > NEEDED_ABOVE else "no generative decoder is needed"
-        )
-        say(f"The codes leave {share:.0%} of the validation pictures unexplained, so {verdict}.")
-        return share > NEEDED_ABOVE
+        share = missed(validation)
+        # A decoder that misses far more on new pictures has learned its subjects by heart.
+        needed = share > NEEDED_ABOVE or share > max(NEEDED_ABOVE / 4, 2 * missed(training))
+        verdict = "a generative decoder follows" if needed else "no generative decoder is needed"
+        say(f"The codes leave {share:.1%} of the validation pictures unexplained, so {verdict}.")
+        return needed
 
     def stages(
         self, training: TrainingRows, validation: TrainingRows, conditions: Conditions
@@ -87,9 +92,8 @@ class Generator(nn.Module):
             name = kept[0].replace("decoder", "pairs")
             yield self._stage(name, pairs, held_out, conditions, training)
             batches = list(held_out.batches(self.batch_rows(), self._sample_rows(JUDGED_ROWS) // 2))
-            (own, _), (error, edges) = (
-                _judge(self.networks[key], batches, conditions) for key in (kept[0], name)
-            )
+            own = _judge(self.networks[kept[0]], batches, conditions)[0]
+            error, edges = _soften(self.networks[name], batches, conditions)
             kept += [name] * (error < own and edges > SHARP_ABOVE)
             say(f"Error on validation pairs: {own:.2f} for the decoder, {error:.2f} for the pair editor.")
         self.networks = nn.ModuleDict({name: self.networks[name] for name in kept})
@@ -153,6 +157,17 @@ class Generator(nn.Module):
 def _shared_variance(pictures: Tensor) -> Tensor:
     """What neighbouring pixels have in common. Sensor noise, which needs no decoder, adds nothing to it."""
     return (pictures[..., 1:] * pictures[..., :-1]).sum() + (pictures[:, :, 1:] * pictures[:, :, :-1]).sum()
+
+
+def _soften(editor: Any, pairs: list[Batch], conditions: Conditions) -> tuple[float, float]:
+    """Squared error pays for fading what marks a subject, so take the lowest strength that does well."""
+    results = {}
+    for strength in STRENGTHS:
+        editor.strength.fill_(strength)
+        results[strength] = _judge(editor, pairs, conditions)
+    lowest = next(s for s in STRENGTHS if results[s][0] <= NEARLY * min(results.values())[0])
+    editor.strength.fill_(lowest)
+    return results[lowest]
 
 
 def _judge(editor: Any, pairs: list[Batch], conditions: Conditions) -> tuple[float, float]:

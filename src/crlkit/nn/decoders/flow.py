@@ -15,7 +15,8 @@ import torch
 from torch import Tensor
 
 from crlkit.nn.decoders.base import Decoder, with_detail
-from crlkit.nn.patch_space import Levels, PatchSpace, regress
+from crlkit.nn.levels import Levels, regress
+from crlkit.nn.patch_space import PatchSpace
 from crlkit.nn.unet import UNet
 
 STEPS = 8
@@ -52,7 +53,7 @@ class FlowDecoder(Decoder):
 
     def __init__(self, shape: tuple[int, ...], inputs: int, width: int) -> None:
         super().__init__(shape, inputs, width)
-        self.levels, self.space = Levels(inputs), PatchSpace(shape)
+        self.levels, self.space = Levels(shape, inputs), PatchSpace(shape)
         components, rows, columns = self.space.grid
         self.network = UNet(self.space.grid, components, inputs, *widths(components, width))
         self.register_buffer("is_category", torch.zeros(inputs, dtype=torch.bool))
