@@ -42,22 +42,14 @@ def conformed(specification: Specification, data: Dataset) -> Dataset:
         return data
     if own and own.tones and own.tones.limits is None and own.shape == conversion.shape:
         return data  # The user chose this range, with --black and --white.
-    is_imported = data.folder and data.folder.parent == cache_folder(IMPORTS)
-    if (
-        own
-        and not own.agrees_with(conversion)
-        and is_imported
-        and data.description.source != str(data.folder)
-    ):
+    source, options = data.description.source, data.description.options
+    has_files = data.folder and data.folder.parent == cache_folder(IMPORTS) and source != str(data.folder)
+    if own and has_files and not own.agrees_with(conversion):
         with quiet():
-            again = load_data(
-                data.description.source, stored=True, conversion=conversion, **data.description.options
-            )
+            again = load_data(source, stored=True, conversion=conversion, **options)
         if again.table["file"].reindex(data.table.index).equals(data.table["file"]):
-            description = replace(
-                data.description, conversion=conversion, checksum=again.description.checksum
-            )
-            return replace(again, description=description, table=data.table)
+            changes: dict[str, Any] = {"conversion": conversion, "checksum": again.description.checksum}
+            return replace(again, description=replace(data.description, **changes), table=data.table)
     return converted(data, conversion)
 
 
@@ -65,10 +57,7 @@ def data_for(specification: Specification, source: Any, options: dict[str, Any])
     """`source` is None for the run's own data, and `options` override the remembered ones."""
     if isinstance(source, Dataset):
         return conformed(specification, load_data(source, **options))
-    conversion = conversion_of(specification)
-    if conversion and options.get("white") not in (None, specification.data["options"].get("white")):
-        tones = ToneCurve.linear(options.get("black") or 0, options["white"], clips=True)
-        conversion = replace(conversion, tones=tones, floats=True)
+    conversion = _with_asked_range(specification, options)
     load = partial(load_data, conversion=conversion)
     own, remembered = specification.data["source"], specification.data["options"]
     if like := (remembered | options).get("like"):
@@ -81,14 +70,10 @@ def data_for(specification: Specification, source: Any, options: dict[str, Any])
             say(f"Warning: {OTHER_DATA}")
         return data
 
-    sized: dict[str, Any] = (
-        {"size": max(conversion.shape[:2])} if conversion else {}
-    )  # A scene draws at this size.
-    general = {
-        key: value
-        for key, value in remembered.items()
-        if key not in {*OF_ONE_SOURCE, *PICTURE_OPTIONS, "graph"}
-    }
+    # A scene draws at this size.
+    sized: dict[str, Any] = {"size": max(conversion.shape[:2])} if conversion else {}
+    own_only = {*OF_ONE_SOURCE, *PICTURE_OPTIONS, "graph"}
+    general = {key: value for key, value in remembered.items() if key not in own_only}
     try:
         return load(source, **sized | general | options)
     except CrlkitError as error:
@@ -97,6 +82,18 @@ def data_for(specification: Specification, source: Any, options: dict[str, Any])
         # What described the training labels need not fit this data, which may have none.
         say(f"Reading it again without the run's --{', --'.join(sorted(unfit))}, after: {error}")
         return load(source, **sized | options)
+
+
+def _with_asked_range(specification: Specification, options: dict[str, Any]) -> Conversion | None:
+    """The run's conversion, unless the user gives another --black or --white."""
+    conversion = conversion_of(specification)
+    asked = {key: options[key] for key in ("black", "white") if options.get(key) is not None}
+    if conversion is None or asked.items() <= specification.data["options"].items():
+        return conversion
+    if "white" not in asked:
+        raise CrlkitError("To read pictures over another range than the run's, give --white too.")
+    tones = ToneCurve.linear(float(asked.get("black", 0)), float(asked["white"]), clips=True)
+    return replace(conversion, tones=tones, floats=True)
 
 
 def _place(source: Any) -> str | None:
