@@ -225,8 +225,8 @@ def idx(folder):
 def dicom(folder):
     import pydicom
 
-    paths = with_labels(folder, [b""], 300, "dcm")
-    for path, texture in zip(paths, textures(300, 512), strict=True):
+    paths = with_labels(folder, [b""], 1000, "dcm")
+    for path, texture in zip(paths, textures(1000, 512), strict=True):
         record = pydicom.Dataset()
         record.set_pixel_data(16 * texture[..., 0].astype(np.uint16), "MONOCHROME2", 12)
         record.SOPClassUID = pydicom.uid.CTImageStorage

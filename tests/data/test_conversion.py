@@ -12,6 +12,7 @@ from PIL import Image
 
 import crlkit
 from crlkit import CrlkitError, load_data
+from crlkit.data.media import arrays
 from crlkit.data.media.formats import read_values, write_values
 
 RAMP = np.linspace(0, 1, 256).reshape(16, 16, 1)
@@ -101,6 +102,15 @@ def test_a_picture_that_the_sample_missed_still_counts(odd, tmp_path):
     assert (data.shape[0] == 3) == (odd == "colour")
     assert any("--pad" in note for note in data.description.notes) == (odd == "large")
     assert load_data(tmp_path).folder == data.folder
+
+
+@pytest.mark.parametrize(("dtype", "late"), [(np.uint8, 200), (np.float32, 3.0)])
+def test_late_rows_of_a_large_array_still_count(dtype, late, monkeypatch):
+    monkeypatch.setattr(arrays, "SURVEYED_BYTES", 0)
+    pictures = np.ones((5000, 2, 2), dtype)
+    pictures[-1] = late
+    stored = np.concatenate([block for _, block in load_data(pictures).blocks(999)])
+    assert stored[0, 0, 0, 0] == pytest.approx(stored[-1, 0, 0, 0] / late, abs=1)
 
 
 @pytest.mark.parametrize("kind", ["a hot pixel", "small floats", "48-bit colour", "signed floats", "masks"])

@@ -1,5 +1,7 @@
 """Observations and, apart from them, the truth about each one."""
 
+import mmap
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -108,6 +110,18 @@ class Dataset:
     def observations(self, rows: Any = slice(None)) -> NDArray[Any]:
         """Read rows, in their stored form, into memory."""
         return np.array(self.store[self.table.index.to_numpy()[rows]], copy=None, subok=False)
+
+    def blocks(self, size: int) -> Iterator[tuple[slice, NDArray[Any]]]:
+        """All observations, `size` rows at a time, without the store's pages piling up in this process."""
+        for start in range(0, len(self), size):
+            rows = slice(start, start + size)
+            yield rows, self.observations(rows)
+            if (
+                isinstance(self.store.base, mmap.mmap)
+                and hasattr(mmap, "MADV_DONTNEED")
+                and not self.store.flags.writeable
+            ):
+                self.store.base.madvise(mmap.MADV_DONTNEED)
 
     def subset(self, rows: Any) -> Self:
         """The rows at some positions, or under a mask. No observation is copied."""

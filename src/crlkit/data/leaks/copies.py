@@ -23,14 +23,14 @@ GAP = 4
 def sketches(data: Dataset) -> NDArray[np.float32]:
     """A short vector for each row, whose distances follow those of the observations, in the unit of NEAR."""
     rng = np.random.default_rng(0)
-    sample = _thumbnails(data.observations(np.sort(rng.permutation(len(data))[:500])))
+    some = data.subset(np.sort(rng.permutation(len(data))[:500]))
+    sample = np.concatenate([_thumbnails(block) for _, block in some.blocks(50)])
     centre = sample.mean(0)
     axes = np.linalg.svd(sample - centre, full_matrices=False)[2][:COMPONENTS].T
     step = max(1, CHUNK_BYTES // data.store[0].nbytes)
     points = np.empty((len(data), axes.shape[1]), np.float32)
-    for start in range(0, len(data), step):
-        rows = slice(start, start + step)
-        points[rows] = (_thumbnails(data.observations(rows)) - centre) @ axes
+    for rows, block in data.blocks(step):
+        points[rows] = (_thumbnails(block) - centre) @ axes
     pairs = points[rng.integers(len(data), size=(2, 2000))]
     points /= np.linalg.norm(pairs[0] - pairs[1], axis=1).mean() or 1
     return points
@@ -45,10 +45,11 @@ def exact_copies(data: Dataset, points: NDArray[np.float32]) -> NDArray[np.int64
         runs = np.r_[0, np.cumsum(~close)]
         order = order[np.lexsort((points[order, axis], runs))]
         close &= np.abs(np.diff(points[order, axis])) < 1e-5
-    originals, places = np.arange(len(data)), data.table.index.to_numpy()
+    originals, suspects = np.arange(len(data)), np.sort(order[np.r_[close, False] | np.r_[False, close]])
     firsts: dict[bytes, int] = {}
-    for row in np.sort(order[np.r_[close, False] | np.r_[False, close]]).tolist():
-        originals[row] = firsts.setdefault(hashlib.sha256(data.store[places[row]].tobytes()).digest(), row)
+    for part, block in data.subset(suspects).blocks(100):
+        for row, observation in zip(suspects[part].tolist(), block, strict=True):
+            originals[row] = firsts.setdefault(hashlib.sha256(observation.tobytes()).digest(), row)
     return originals
 
 

@@ -6,8 +6,9 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any, Self
 
@@ -129,15 +130,19 @@ def array_observations(stack: Stack, table: pd.DataFrame, *, channels: int = 1) 
         return Vectors(stack.shape[1:], vectors)
     channels_last(np.empty((0, *stack.shape[1:])), stack.name)
 
+    begun: list[Iterator[tuple[NDArray[np.int64], NDArray[Any]]]] = []
+
     def survey(everything: bool) -> Survey:
-        found, seen = Survey(channels=channels), 0
-        for _, block in stack.rows(wanted):
-            if seen > SURVEYED_BYTES and not everything:
-                return replace(found, complete=False)
+        found, parts, seen = Survey(channels=channels), stack.rows(wanted), []
+        for rows, block in parts:
             found.add_block(channels_last(block, stack.name), stack.name)
-            seen += block.nbytes
+            seen += [] if everything else [(rows, block)]
             if block.dtype == np.uint8 and not found.is_of_masks:
                 break  # Bytes need no curve, and all rows have one shape.
+            if sum(block.nbytes for _, block in seen) > SURVEYED_BYTES:
+                found.complete = False
+                break
+        begun[:] = [] if everything else [chain(seen, parts)]  # What was unpacked is not unpacked again.
         return found
 
     def chunks(conversion: Conversion, check: Check | None) -> Iterator[Chunk]:
@@ -147,7 +152,8 @@ def array_observations(stack: Stack, table: pd.DataFrame, *, channels: int = 1) 
                 check(np.full(block.shape[1:], block.max()))
             return conversion.convert_block(block, stack.name)
 
-        return (Chunk(rows, partial(convert, block)) for rows, block in stack.rows(wanted))
+        parts = begun.pop() if begun else stack.rows(wanted)
+        return (Chunk(rows, partial(convert, block)) for rows, block in parts)
 
     return Observations(survey, chunks)
 

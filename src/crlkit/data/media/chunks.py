@@ -35,7 +35,7 @@ def write_chunk(
             block = np.ascontiguousarray(observations, dtype).reshape(len(observations), -1)
             file.seek(header + int(chunk.rows[0]) * block[0].nbytes)
             file.write(block.data)
-            return chunk.rows, [1 + checksum for checksum in map(zlib.crc32, block)]
+            return chunk.rows, [1 + zlib.crc32(row.data) for row in block]
         following = None
         for row, observation in zip(chunk.rows.tolist(), observations, strict=True):
             content = np.ascontiguousarray(observation, dtype).reshape(shape).data
