@@ -15,6 +15,7 @@ import pytest
 from PIL import Image
 
 import crlkit
+from crlkit.nn.decoders.flow import FlowDecoder
 from crlkit.report.explorer import Explorer
 from crlkit.structure.ambiguity import Ambiguity
 
@@ -124,6 +125,17 @@ def test_the_view_holds_the_counterfactual_and_the_truth(scene):
     expected = scene.run.read_variables(given, {"angle": 20}).iloc[0].to_dict()
     assert view.values == pytest.approx(expected, rel=1e-4)
     assert "angle = 20 is outside" not in view.html
+
+
+def test_a_generative_decoder_recovers_a_pictures_noise_once(monkeypatch):
+    data = crlkit.generate("pendulum", samples=60, size=16)
+    run = crlkit.train("icm-vae", data, decoder="flow", steps=2, report=False)
+    explorer, abduct, calls = Explorer(run), FlowDecoder.abduct, []
+    subject = explorer.pick(0)
+    expected = [run.counterfactual(subject.given.data, {"angle": angle})[0] for angle in (-20, 20)]
+    monkeypatch.setattr(FlowDecoder, "abduct", lambda *given: calls.append(1) or abduct(*given))
+    drawn = [pictures(explorer.view(subject, {"angle": angle}).html)[1] for angle in (-20, 20)]
+    assert np.array_equal(drawn, expected) and len(calls) == 1
 
 
 def test_values_past_the_training_range_are_flagged(scene):

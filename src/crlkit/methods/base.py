@@ -264,8 +264,9 @@ class Propagates(Protocol):
 
 @runtime_checkable
 class Redraws(Protocol):
-    def redraw(self, observations: Tensor, before: Tensor, after: Tensor) -> Tensor:
-        """The observations with other codes and their own noise. Without it, `decode` stands in."""
+    def redrawer(self, observations: Tensor, before: Tensor) -> Callable[[Tensor], Tensor]:
+        """A function from other codes to the observations with their own noise, which is found only once.
+        Without it, `decode` stands in."""
 
 
 @runtime_checkable

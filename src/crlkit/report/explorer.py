@@ -1,7 +1,7 @@
 """What the explorer shows and saves for one picture and one intervention."""
 
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -36,13 +36,14 @@ RESULT = "counterfactual.png"
 
 @dataclass(frozen=True)
 class Subject:
-    """A picture, encoded once for all the interventions on it."""
+    """A picture, encoded and its noise recovered once for all the interventions on it."""
 
     title: str
     file: str
     """Its name on a command line."""
     given: UserInput
     codes: Tensor
+    redraw: Callable[[Tensor], NDArray[np.uint8]]
     unfamiliar: str
     """How it is unlike the training data, if it is."""
     row: int | None = None
@@ -104,7 +105,7 @@ class Explorer:
         change, variables = self._change(subject, do), self.run.variables
         pictures = {
             f"Input: {subject.title}": subject.given.data.observations(0),
-            "Counterfactual": self._drawn(subject, change),
+            "Counterfactual": subject.redraw(change.after)[0],
         }
         columns = {"Input": change.old[0], "Counterfactual": change.new[0]}
         warnings = self._warnings(subject, do, change)
@@ -138,7 +139,7 @@ class Explorer:
 
     def save_picture(self, subject: Subject, do: Mapping[str, Any], path: Path) -> None:
         """What the matching command writes: a picture that came from a file keeps that file's size."""
-        drawn = self._drawn(subject, self._change(subject, do))
+        drawn = subject.redraw(self._change(subject, do).after)[0]
         if subject.has_file:
             subject.given.save(0, drawn, path)
         else:
@@ -166,14 +167,13 @@ class Explorer:
 
     def _subject(self, title: str, file: str, given: UserInput, row: int | None = None) -> Subject:
         unfamiliar = self.familiarity.differences(given.data)[0] if self.familiarity else ""
-        return Subject(title, file, given, self.editor.encode(given.data), unfamiliar, row)
+        codes = self.editor.encode(given.data)
+        redraw = self.editor.redrawer(given.data.observations(), codes)
+        return Subject(title, file, given, codes, redraw, unfamiliar, row)
 
     def _change(self, subject: Subject, do: Mapping[str, Any]) -> Change:
         self.cautions.check(do)
         return self.editor.change(subject.codes, do, hidden=self.cautions.hidden)
-
-    def _drawn(self, subject: Subject, change: Change) -> NDArray[np.uint8]:
-        return np.asarray(self.editor.redraw(subject.given.data, change.before, change.after)[0])
 
     def _command(self, subject: Subject, do: Mapping[str, Any]) -> str:
         if not do:

@@ -1,6 +1,6 @@
 """Interventions on codes, for callers that reuse them. Values are in stored form; NaN leaves one alone."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -88,21 +88,28 @@ class Editor:
         parts = zip(codes.split(CODES_PER_BATCH), asked.split(CODES_PER_BATCH), strict=True)
         return torch.cat([self._model.intervene(*part, propagate) for part in parts])
 
-    @torch.no_grad()
     def redraw(self, data: Dataset, before: Tensor, after: Tensor) -> NDArray[Any]:
         """The observations with other codes and their own noise, in stored form."""
         edited = np.empty((len(data), *data.store.shape[1:]), data.store.dtype)
         with progress("Drawing", len(data)) as advance:
             for part in drawing_slices(len(data), data.shape):
-                observations = to_inputs(torch.from_numpy(data.observations(part)).to(self.device))
-                if redrawer := self._method.offering(Redraws):
-                    drawn = redrawer.redraw(observations, before[part], after[part])
-                else:
-                    new, old = self._model.decode(after[part]), self._model.decode(before[part])
-                    drawn = with_detail(new, old, observations)
-                edited[part] = to_stored(drawn)
-                advance(len(drawn))
+                edited[part] = self.redrawer(data.observations(part), before[part])(after[part])
+                advance(len(edited[part]))
         return edited
+
+    @torch.no_grad()
+    def redrawer(self, stored: NDArray[Any], before: Tensor) -> Callable[[Tensor], NDArray[Any]]:
+        """`redraw` for one batch under many codes. It recovers the observations' noise only once."""
+        observations, decode = to_inputs(torch.from_numpy(stored).to(self.device)), self._model.decode
+        if model := self._method.offering(Redraws):
+            draw = model.redrawer(observations, before)
+        else:
+            old = decode(before)
+
+            def draw(after: Tensor) -> Tensor:
+                return with_detail(decode(after), old, observations)
+
+        return torch.no_grad()(lambda after: to_stored(draw(after)))
 
     def edit(
         self, data: Dataset, values: Values, propagate: bool = True, codes: Tensor | None = None

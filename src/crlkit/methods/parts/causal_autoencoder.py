@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import torch
@@ -138,19 +138,25 @@ class CausalAutoencoder(Part):
         causal, style = self._split(codes)
         return torch.cat([self.scm.intervene(causal, *self._setting(values), propagate), style], 1)
 
-    def redraw(self, observations: Tensor, before: Tensor, after: Tensor) -> Tensor:
+    def redrawer(self, observations: Tensor, before: Tensor) -> Callable[[Tensor], Tensor]:
         if (editor := self.generator.editor) is None:
-            return self.autoencoder.decoder.decode(
-                after, self.autoencoder.decoder.abduct(before, observations)
-            )
-        edited, changed = observations.clone(), (before != after).any(1).nonzero()[:, 0]
-        for rows in changed.split(self.generator.batch_rows()) if len(changed) else ():
-            old, new = self._split(before[rows])[0], self._split(after[rows])[0]
-            noise = editor.abduct(self._condition(old), observations[rows])
-            edited[rows] = self.detours.draw(
-                self.scm, old, new, partial(self._paint, editor, noise), self._region
-            )
-        return edited
+            decoder = self.autoencoder.decoder
+            return partial(decoder.decode, noise=decoder.abduct(before, observations))
+
+        @cache
+        def noise_of(*rows: int) -> Any:
+            old = self._split(before[[*rows]])[0]
+            return editor.abduct(self._condition(old), observations[[*rows]])
+
+        def redraw(after: Tensor) -> Tensor:
+            edited, changed = observations.clone(), (before != after).any(1).nonzero()[:, 0]
+            for rows in changed.split(self.generator.batch_rows()) if len(changed) else ():
+                old, new = self._split(before[rows])[0], self._split(after[rows])[0]
+                paint = partial(self._paint, editor, noise_of(*rows.tolist()))
+                edited[rows] = self.detours.draw(self.scm, old, new, paint, self._region)
+            return edited
+
+        return redraw
 
     def sample_codes(self, values: Tensor) -> Tensor:
         """Each variable's noise comes from another training row: true in shape, and independent."""
@@ -170,7 +176,7 @@ class CausalAutoencoder(Part):
             # Under an intervention the codes may ask for what only a detour can draw.
             usual = self.detours.usual(self.scm, causal)
             drawn = decoder.decode(self._condition(usual)).clamp(0, 1)
-            pictures.append(self.redraw(drawn, usual, causal))
+            pictures.append(self.redrawer(drawn, usual)(causal))
         return torch.cat(pictures)
 
     def prepare(self, training: TrainingRows) -> None:
