@@ -29,8 +29,8 @@ def plot(
     description: str,
     lines: Sequence[Line],
     x_ticks: Sequence[str] | Variable,
+    show: Callable[[float], str],
     x_label: str = "",
-    show: Callable[[float], str] = "{:.3g}".format,
 ) -> Markup:
     """`x_ticks` are spread evenly, or are a variable to name the two ends. `show` writes a value of y."""
     x, y = (np.concatenate(values) for values in zip(*((line.x, line.y) for line in lines), strict=True))

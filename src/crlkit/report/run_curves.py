@@ -46,7 +46,7 @@ def _term(rows: pd.DataFrame, term: str) -> Markup:
     columns = (np.log(values) if is_log else values).T
     lines = [Line(steps, column, colour) for column, colour in zip(columns, COLOURS, strict=False)]
     title, ticks = f"{term} (log scale)" if is_log else term, [f"{step:,.0f}" for step in steps[[0, -1]]]
-    return plot(title, title, lines, ticks, show=lambda y: f"{math.exp(y) if is_log else y:.3g}")
+    return plot(title, title, lines, ticks, show=lambda y: Variable(term).show(math.exp(y) if is_log else y))
 
 
 def mechanism_section(run: Run, codes: Tensor) -> Markup:
@@ -100,14 +100,14 @@ def _mechanism(curve: MechanismCurve, learned: Array) -> Markup:
     if child.kind == "categorical":
         key, lines = _shares(curve, learned)
         return plot(
-            Markup("{} {}").format(child.name, key), description, lines, ticks, parent.name, "{:.0%}".format
+            Markup("{} {}").format(child.name, key), description, lines, ticks, "{:.0%}".format, parent.name
         )
     lines = [
         Line(x, curve.y, FIRST, "dots"),
         Line(*_traced(curve, learned), SECOND),
         Line(*_traced(curve, curve.curve), FITTED, "dashed"),
     ]
-    return plot(child.name, description, lines, ticks, parent.name, child.show)
+    return plot(child.name, description, lines, ticks, child.show, parent.name)
 
 
 def _shares(curve: MechanismCurve, learned: Array) -> tuple[Markup, list[Line]]:

@@ -86,7 +86,7 @@ def _plot(variable: Variable, code: str, lines: Array, ends: NDArray[np.int64]) 
     borders = [Line(np.full(2, end + gaps), reach, "var(--line)") for gaps, end in enumerate(ends[:-1])]
     drawn = [*borders, Line(x, truth, FIRST), Line(x, recovered, SECOND)]
     title = legend({variable.name: FIRST, f"code {code}" if code == variable.name else code: SECOND})
-    return plot(title, f"{variable.name} and {code} over time", drawn, x_ticks=[])
+    return plot(title, f"{variable.name} and {code} over time", drawn, [], Variable(code).show)
 
 
 def _animations(run: Run, rows: Dataset, clips: list[NDArray[np.int64]]) -> Markup:

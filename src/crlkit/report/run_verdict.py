@@ -125,8 +125,6 @@ def _worst(verdict: Verdict, strips: Mapping[str, Markup]) -> list[Markup]:
     kinds = {"Edits": verdict.edits, "Code": verdict.codes}
     findings = {kind: found[name] for kind, found in kinds.items() if name in found}
     lines = {kind: [(badge(f.grade, f.grade), f.reason)] for kind, f in findings.items()}
-    return [
-        Markup("<h3>The worst variable: {}</h3>").format(name),
-        Markup() if verdict.evaluation.collapse else part("trust", lines),
-        strips.get(name) or strips.get(verdict.evaluation.matching.get(name) or "", Markup()),
-    ]
+    strip = strips.get(name) or strips.get(verdict.evaluation.matching.get(name) or "", Markup())
+    content = [strip] if verdict.evaluation.collapse else [part("trust", lines), strip]
+    return [Markup("<h3>The worst variable: {}</h3>").format(name), *content] if any(content) else []
