@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import crlkit
 from crlkit import CrlkitError, load_data
 
 FACTORS = ["red", "green", "blue", "pol_1", "pol_2"]
@@ -125,6 +126,8 @@ def test_pong(tmp_path, works):
     assert data.table["instance"].nunique() == 8
     assert "time" not in load_data(root / "test_indep.npz").table
     works(root)
+    run = crlkit.train("citris", data, steps=2, width=16, restarts=1, report=False)
+    assert run.graph.names == ("code.0", "code.1", "code.2")
 
 
 def test_temporal_causal3dident(tmp_path, works):
@@ -143,3 +146,17 @@ def test_temporal_causal3dident(tmp_path, works):
     np.savez(tmp_path / "test_triplets.npz", imgs=np.zeros((60, 3, 8, 8, 3), np.uint8), **arrays)
     with pytest.raises(CrlkitError, match="triplets"):
         load_data(tmp_path / "test_triplets.npz")
+
+
+@pytest.mark.parametrize(
+    ("method", "layout", "subset"),
+    [
+        ("ilcm", "circuit", None),
+        ("contrastive-interventions", "chambers", "buchholz_1"),
+        ("citris", "chambers", "citris_1"),
+    ],
+)
+def test_each_layout_trains_the_method_that_it_was_made_for(method, layout, subset, request):
+    data = load_data(request.getfixturevalue(layout), subset=subset)
+    run = crlkit.train(method, data, steps=2, width=16, restarts=1, report=False)
+    assert np.isfinite(run.encode(data)).all() and run.graph.names[0] == "code.0"

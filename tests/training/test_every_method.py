@@ -21,11 +21,12 @@ ALL = METHODS.all()
 
 def quick(name, report=False):
     refits = ALL[name].Settings.model_fields.keys() & {"refit_steps", "graph_steps"}
-    return {"steps": 4, "batch_size": 8, "width": 16, "report": report} | dict.fromkeys(refits, 20)
+    restarts = {"restarts": 2} if "restarts" in ALL[name].Settings.model_fields else {}
+    return {"steps": 4, "batch_size": 8, "width": 16, "report": report} | dict.fromkeys(refits, 20) | restarts
 
 
 def data_with_every_signal(shape):
-    """Twelve instances of eight rows, which count as views, pairs or frames as the method needs."""
+    """Twelve instances of eight rows, which count as views or frames, or are cut into pairs."""
     rng = np.random.default_rng(0)
     observations = (
         rng.integers(256, size=(96, *shape), dtype=np.uint8)
@@ -35,13 +36,17 @@ def data_with_every_signal(shape):
     data = crlkit.load_data((observations, rng.normal(size=(96, 3))), variables="a,b,c", graph="c->a, b->a")
     instance = np.arange(96) // 8
     split = np.array(["train"] * 8 + ["validation"] * 2 + ["test"] * 2)[instance]
-    return replace(data, table=data.table.assign(instance=instance, split=split, environment=instance % 3))
+    targets = {f"target/{name}": rng.random(96) < 0.2 for name in data.names}
+    table = data.table.assign(instance=instance, split=split, environment=np.arange(96) // 2 % 4, **targets)
+    return replace(data, table=table)
 
 
 def data_for(name, shape=(12, 10, 3)):
     method, data = ALL[name], data_with_every_signal(shape)
     for signal in method.signals(method.Settings(), frozenset({"labels", "graph", "environment"})):
-        if signal in GROUPING_COLUMNS:
+        if signal == "pairs":
+            data = replace(data, table=data.table.assign(instance=np.arange(96) // 2, pair=np.arange(96) % 2))
+        elif signal in GROUPING_COLUMNS:
             data = replace(data, table=data.table.assign(**{GROUPING_COLUMNS[signal]: np.arange(96) % 8}))
     return data
 
@@ -79,6 +84,9 @@ def test_it_trains_and_a_moved_run_encodes(name, shape, tmp_path):
     assert np.isfinite(codes).all() and codes.shape == (96, len(run.code_names))
     assert run.report.stat().st_size and 0 <= run.scores["metrics"]["mcc"]["value"] <= 1
     moved = crlkit.load_run(shutil.move(run.folder, tmp_path / "moved"))
+    assert moved.graph == run.graph
+    if run.graph and not run.method.task.graph:
+        assert 0 <= moved.scores["metrics"]["shd"]["value"] <= 9
     np.testing.assert_array_equal(moved.encode(data), codes)
     np.testing.assert_allclose(moved.encode(data.subset(slice(8))), codes[:8], atol=1e-4)
 
@@ -93,6 +101,8 @@ def test_undeclared_truth_and_test_rows_cannot_change_the_weights(name, tmp_path
     store[test] = 255 - store[test]
     for column in table.filter(like="factor/"):
         table[column] = np.where(test | ("labels" not in signals), rng.normal(size=96), table[column])
+    for column in table.filter(like="target/"):
+        table[column] = np.where(test | ("targets" not in signals), rng.random(96) < 0.5, table[column])
     if "environment" not in signals:
         table["environment"] = rng.integers(5, size=96)
     graph = data.graph if "graph" in signals else crlkit.Graph.parse("a->b", data.names)

@@ -131,10 +131,6 @@ class Stage:
     averaging: float | None = None
     """The decay of a running average of the weights. The stage then ends with the average that had the
     lowest validation loss, and ends early once that is long ago."""
-    muon_rate: float = 5.0
-    """Muon's rate as a multiple of Adam's."""
-    weight_decay: float = 0.0
-    """Of the matrices that Muon updates."""
 
 
 class Part(nn.Module):
@@ -260,6 +256,12 @@ class Propagates(Protocol):
     def propagate(self, codes: Tensor, values: Tensor) -> Tensor:
         """For a method without labels: the codes of the counterfactual, by its graph. `values` is (batch,
         codes that are not style), and NaN where a code is left alone."""
+
+
+@runtime_checkable
+class InfersTargets(Protocol):
+    def infer_targets(self, before: Tensor, after: Tensor) -> Tensor:
+        """From the two rows of each pair, as `encode` takes them, the position of the code that was set."""
 
 
 @runtime_checkable

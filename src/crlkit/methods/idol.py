@@ -17,13 +17,17 @@ from pydantic import Field
 from torch import Tensor
 
 from crlkit.core.errors import CrlkitError
+from crlkit.core.graph import Graph
 from crlkit.methods.base import Batch, Method, Task, TrainingRows
 from crlkit.methods.parts.autoencoder import Autoencoder, Draw
 from crlkit.methods.parts.dynamics import PRIOR_RATE, Dynamics, SequentialSettings
+from crlkit.methods.parts.learned_causes import graph_of
+from crlkit.methods.parts.solution import clip_parents
 
 PENALISED_TRANSITIONS = 32
 """A sample of this size in each step estimates the penalty, which needs second derivatives."""
 SURVEY_TRANSITIONS = 512
+GRAPH_CLIPS = 2048
 REWEIGHTINGS = 30
 
 
@@ -46,6 +50,8 @@ class Idol(Method):
     settings: IdolSettings
     basis: Tensor
     """The prior reads `basis @ codes`."""
+    edges: Tensor
+    """(lags + 1, child, parent): 1 at each edge, and all -1 until they are found."""
 
     def __init__(self, task: Task, settings: IdolSettings) -> None:
         if settings.compile:
@@ -56,6 +62,11 @@ class Idol(Method):
         self.dynamics = Dynamics(task, settings, self.size, instantaneous=True)
         self.clip_frames = self.dynamics.clip_frames
         self.register_buffer("basis", torch.eye(self.size))
+        self.register_buffer("edges", torch.full((settings.lag + 1, self.size, self.size), -1))
+
+    @property
+    def graph(self) -> Graph | None:
+        return None if self.edges.min() < 0 else graph_of(self.edges, self.code_names(self.size))
 
     def loss(self, batch: Batch, progress: Tensor) -> dict[str, Tensor]:
         draw = self.model.sample(self.model.posterior(batch.observations))
@@ -67,6 +78,7 @@ class Idol(Method):
         codes = self.dynamics.survey(training, self.model.encode, SURVEY_TRANSITIONS)
         jacobian = self._relative_jacobian(self.dynamics.transitions(codes)[:, -1])
         self.basis.copy_(sparsest_basis(jacobian, self._edge_costs(self.settings.final_instantaneous_weight)))
+        self._find_edges(training, jacobian @ self.basis)
 
     def encode(self, observations: Tensor) -> Tensor:
         return self.model.encode(observations) @ self.basis.inverse().T
@@ -76,6 +88,15 @@ class Idol(Method):
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         return self.model.parameter_groups(self, PRIOR_RATE)
+
+    def _find_edges(self, training: TrainingRows, jacobian: Tensor) -> None:
+        """Regressions on the codes find the edges. Within a frame, the prior's Jacobian directs them."""
+        clips = self.dynamics.transitions(self.dynamics.survey(training, self.encode, GRAPH_CLIPS)).flatten(
+            0, 1
+        )
+        slopes = jacobian[:, :, -1].abs().mean(1) * clips[:, -1].std(0, correction=0)
+        slopes = slopes / slopes.diagonal()[:, None]
+        self.edges.copy_(clip_parents(clips, torch.zeros_like(clips, dtype=torch.bool), slopes > slopes.T))
 
     def _penalised_divergence(self, draw: Draw) -> dict[str, Tensor]:
         transitions = self.dynamics.transitions(draw.codes)

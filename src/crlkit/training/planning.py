@@ -69,8 +69,11 @@ def plan_training(recipe: Recipe, data: Dataset, request: Request) -> TrainingPl
         backbone = None if recipe.backbone is None else NamedNetwork.load(recipe.backbone, data.shape[0])
     settings = settings.model_copy(update={"backbone": backbone.reference if backbone else None})
 
-    if not len(data.variables) and "codes" not in settings.model_fields_set:
-        raise CrlkitError("The data has no variables. Give labels with --labels FILE or --like SCENE.")
+    if not len(data.variables) and "codes" not in settings.model_fields_set and "targets" not in method.needs:
+        remedy = ", or the number of codes with --codes" * ("codes" in method.Settings.model_fields)
+        raise CrlkitError(
+            f"The data has no variables. Give labels with --labels FILE or --like SCENE{remedy}."
+        )
     task, shape = task_for(method, settings, data), data.shape
     if reserved := [variable.name for variable in task.variables if RESERVED.fullmatch(variable.name)]:
         raise CrlkitError(
