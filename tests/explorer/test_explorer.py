@@ -353,6 +353,19 @@ def test_uploads_work_when_the_data_has_moved(moved, page, tmp_path):
     assert held(page) == [ODD_NAME, "colour"] and page.locator("main b").count() == 0
 
 
+def test_a_run_without_labels_has_a_slider_for_each_code(page):
+    data = crlkit.generate("pendulum", samples=100, size=16, design="pairs")
+    run = crlkit.train("ilcm", data, steps=5, refit_steps=4, restarts=1, report=False)
+    with serving(Explorer(run)) as address:
+        page.goto(address)
+        slider(page, "code.2").press("End")
+        assert held(page) == ["code.2"]
+        value = float(slider(page, "code.2").input_value())
+        given, drawn = pictures(page.locator("#view").inner_html())
+    assert value > run.editor.ranges["code.2"][1]
+    assert np.array_equal(drawn, run.counterfactual(given, {"code.2": value}))
+
+
 def test_the_server_is_local_and_keeps_the_runs_files(scene, monkeypatch):
     address = scene.address
     assert address.startswith("http://127.0.0.1:")

@@ -169,3 +169,17 @@ def test_a_method_without_labels_shows_the_code_of_its_worst_variable(scene, loo
     assert f"The worst variable: {worst}" in opening and f"Traversal of {mcc['matching'][worst]}" in opening
     assert part(page, "Traversals").locator(".strip").count() == len(run.code_names)
     assert "predictor" not in page.inner_text("main")
+
+
+def test_a_causal_model_without_labels_shows_its_graph_and_its_restarts(look):
+    data = crlkit.generate("pendulum", samples=200, size=16, design="pairs")
+    run = crlkit.train("ilcm", data, steps=5, refit_steps=4, restarts=2)
+    page, cut_off = look(run.report, 375)
+    assert cut_off == [] and part(page, "Learned graph").locator("svg:visible rect").count() == 4
+    shown = part(page, "Agreement of restarts").locator("td.number").all_inner_texts()
+    assert [*map(float, shown)] == pytest.approx([*run.agreement.per_code.values()], abs=0.006)
+    assert "do(code.0)" in part(page, "Counterfactuals").inner_text()
+    shd = run.scores["metrics"]["shd"]
+    wrong = [*shd["missing"], *shd["extra"], *shd["reversed"]]
+    assert wrong and all(edge in part(page, "Learned graph").inner_text() for edge in wrong)
+    assert page.locator("tr", has_text="SHD").locator(".value").inner_text() == str(len(wrong))

@@ -205,7 +205,7 @@ class Explorer:
         """Effects are flagged too, once they are further out than an error of reading would put them."""
         warnings = []
         for variable, wanted, value in zip(self.run.variables, asked, after, strict=True):
-            low, high = self.run.specification.label_ranges.get(variable.name, (-np.inf, np.inf))
+            low, high = self.editor.ranges.get(variable.name, (-np.inf, np.inf))
             slack = 0.05 * (high - low) if np.isnan(wanted) else 0
             if variable.kind == "continuous" and (value < low - slack or value > high + slack):
                 warnings.append(

@@ -24,7 +24,7 @@ def explorer_page(explorer: Explorer, upload_limit: int) -> str:
         controls=[
             (
                 variable,
-                _slider(variable, *run.specification.label_ranges.get(variable.name, STANDARD_RANGE)),
+                _slider(variable, *explorer.editor.ranges.get(variable.name, STANDARD_RANGE)),
                 explorer.cautions.verdicts.get(variable.name, {}),
             )
             for variable in run.variables

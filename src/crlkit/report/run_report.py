@@ -45,6 +45,7 @@ def write_report(run: Run, data: Dataset, evaluation: Evaluation) -> None:
         intervened_section(evaluation),
         *sequence_sections(run, held_out, evaluation),
         _graph(run, data, evaluation),
+        _restarts(run),
         mechanism_section(run, torch.from_numpy(codes).to(run.device)) if run.can_intervene else Markup(),
         _strips(
             "Traversals",
@@ -74,7 +75,13 @@ def _graph(run: Run, data: Dataset, evaluation: Evaluation) -> Markup:
     if learned := evaluation.learned_graph:
         diagram = graph_diagram(learned.graph, undirected=learned.undirected)
         edges = table(*learned.table()) if learned.edges else "No edge was found."
-        return section("Learned graph", diagram, edges, notes(learned.notes), lead=learned.caption)
+        return section(
+            "Learned graph",
+            diagram,
+            edges,
+            notes([*learned.notes, *_wrong_edges(evaluation)]),
+            lead=learned.caption,
+        )
     if run.graph is None:
         diagram = graph_diagram(data.graph) if data.graph else Markup()
         return section("Graph", diagram, lead="The data's graph, unknown to the method.")
@@ -87,8 +94,22 @@ def _graph(run: Run, data: Dataset, evaluation: Evaluation) -> Markup:
         graph_diagram(run.graph, matches, undirected=undirected),
         "After a code stands the variable that it follows." if matches.keys() & {*run.graph.names} else "",
         f"The data's graph is: {data.graph}." if data.graph else "",
+        notes(_wrong_edges(evaluation)),
         lead=f"The method learned this graph{', and its counterfactuals follow it' * run.can_intervene}.",
     )
+
+
+def _wrong_edges(evaluation: Evaluation) -> list[str]:
+    distance, kinds = evaluation.metrics.get("shd", {}), ("missing", "extra", "reversed")
+    return [f"{kind.title()} edges: {', '.join(distance[kind])}." for kind in kinds if distance.get(kind)]
+
+
+def _restarts(run: Run) -> Markup:
+    if not run.agreement:
+        return Markup()
+    lines = [(name, f"{value:.2f}") for name, value in run.agreement.per_code.items()]
+    lead = "Each code's median rank correlation with its match in the other restarts. It needs no labels."
+    return section("Agreement of restarts", table(["Code", "Agreement"], lines), lead=lead)
 
 
 def _settings(run: Run) -> Markup:

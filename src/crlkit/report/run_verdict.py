@@ -53,12 +53,14 @@ def verdict_section(run: Run, verdict: Verdict, strips: Mapping[str, Markup]) ->
         lines["Codes"] = _by_grade(verdict.codes)
     if verdict.edits:
         lines["Edits"] = _by_grade(verdict.edits)
+    if run.agreement:
+        lines["Restarts"] = [(Markup(), str(run.agreement))]
     if evaluation.collapse:
         # Scores that ignore the codes' scale can look good after a collapse.
         opening = part("alarm", f"{evaluation.collapse} Trust nothing below.")
     else:
         opening = part("trust", lines) if lines else Markup()
-    headline = {entry["title"]: shown(entry["value"]) for entry in evaluation.metrics.values()}
+    headline = {entry["title"]: _figure(entry["value"]) for entry in evaluation.metrics.values()}
     if intervened := (evaluation.intervened or {}).get("metrics", {}).get("mcc"):
         headline["MCC under intervention"] = shown(intervened["value"])
     return section(
@@ -70,6 +72,10 @@ def verdict_section(run: Run, verdict: Verdict, strips: Mapping[str, Markup]) ->
         f"A code is good if its correlation with the variable reaches {CORRELATION.weak}, and has failed "
         f"below {CORRELATION.failed}." * bool(verdict.codes and not evaluation.collapse),
     )
+
+
+def _figure(value: float) -> str:
+    return str(value) if isinstance(value, int) else shown(value)
 
 
 def _of_code(evaluation: Evaluation, name: str) -> Finding:
@@ -101,7 +107,7 @@ def _cautions(run: Run, verdict: Verdict) -> list[str]:
     mcc = evaluation.metrics.get("mcc", {})
     if not evaluation.metrics:
         cautions.append("The codes were not scored, so nothing here shows that they hold any true variable.")
-    elif not evaluation.verdict and mcc and mcc["value"] < mcc.get("mixed", 0) < CORRELATION.weak:
+    elif mcc and not mcc.get("at_chance") and mcc["value"] < mcc.get("mixed", 0) < CORRELATION.weak:
         cautions.append(f"MCC is below that of random mixtures of the variables, {mcc['mixed']:.3f}.")
     if run.can_intervene and not verdict.edits:
         cautions.append("The edits were not tested.")
