@@ -18,7 +18,7 @@ Split = Literal["train", "validation", "test"]
 
 class ScoreDefinition(NamedTuple):
     title: str
-    taken_from: Literal["codes", "intervened", "counterfactuals"]
+    taken_from: Literal["codes", "intervened", "counterfactuals", "structure"]
     higher_is_better: bool
     metric: str | None = None
     """For a score of codes, the metric that gives it."""
@@ -136,4 +136,6 @@ def _definitions() -> dict[str, ScoreDefinition]:
         found[f"{key}_intervened"] = found[key]._replace(title=title, taken_from="intervened")
     for key, title in (LOWER_IS_BETTER | HIGHER_IS_BETTER).items():
         found[key] = ScoreDefinition(title, "counterfactuals", key in HIGHER_IS_BETTER)
+    found["shd"] = ScoreDefinition("SHD", "structure", False)
+    found["target_accuracy"] = ScoreDefinition("Targets", "structure", True)
     return found

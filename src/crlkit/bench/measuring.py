@@ -50,7 +50,12 @@ class Measurer:
             raise CrlkitError(
                 "The data has no labels to score against. Give them with `labels` in its entry."
             )
-        takers = {"codes": self._metric, "intervened": self._intervened, "counterfactuals": self._edits}
+        takers = {
+            "codes": self._metric,
+            "intervened": self._intervened,
+            "counterfactuals": self._edits,
+            "structure": self._structure,
+        }
         for (source, *_), group in groupby(sorted(columns, key=way), way):
             together = list(group)
             entries = takers[source](together)
@@ -106,9 +111,15 @@ class Measurer:
             return {}
         return {f"{key}_intervened": entry for key, entry in (scores["metrics"] if scores else {}).items()}
 
+    def _structure(self, columns: list[Column]) -> Entries:
+        if (run := self.model.run) is None:
+            return {}
+        way: dict[str, Any] = {"context": False, "intervened": False, "counterfactual_rows": 0}
+        return evaluate(run, self.data, split=columns[0].split, metrics="mcc", **way).metrics
+
     def _edits(self, columns: list[Column]) -> Entries:
         run, split = self.model.run, columns[0].split
-        if run is None or not run.can_intervene:
+        if run is None or not run.can_intervene or not run.is_named:
             return {}
         scores = evaluate(run, self.data, split=split, metrics="mcc", context=False, intervened=False)
         self._warn(scores.warnings)

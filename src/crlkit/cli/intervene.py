@@ -9,6 +9,7 @@ from crlkit.core.errors import CrlkitError
 from crlkit.core.files import claiming
 from crlkit.core.interventions import parse_do
 from crlkit.core.progress import progress, say
+from crlkit.core.variables import Variable
 from crlkit.data.media.formats import SUFFIXES
 from crlkit.data.media.images import find_images
 from crlkit.runs.cautions import warn, warn_of_unfamiliar
@@ -57,10 +58,10 @@ def command(
         Draw an edit even if it failed the run's own test.
     """
     loaded = open_run(run, plugin, device, direct)
-    editor, cautions = loaded.editor, loaded.cautions
+    editor, cautions = loaded.editor_for(propagate=not traversal), loaded.cautions
     changed = cautions.check(do, propagate=not traversal)
     names, sources, targets = _paths(image_or_folder, out)
-    known = _known(loaded, labels, sources)
+    known = _known(editor.variables, labels, sources)
     with claiming("intervene", [*targets, table], [*sources, *labels]):
         old, new, asked, differences = [], [], [], []
         with progress("Drawing", len(sources)) as advance:
@@ -79,7 +80,7 @@ def command(
                 asked.append(change.asked)
                 differences += cautions.unfamiliar(given.data)
                 advance(len(edited))
-        before, after = (label_table(loaded.variables, np.concatenate(values)) for values in (old, new))
+        before, after = (label_table(editor.variables, np.concatenate(values)) for values in (old, new))
         _show(names, before, after)
         warn(cautions.extrapolations(np.concatenate(asked)))
         warn_of_unfamiliar(differences, names)
@@ -97,10 +98,10 @@ def _repeat_verdicts(run: Run, names: list[str], insist: bool) -> None:
         say(sentence)
 
 
-def _known(run: Run, labels: tuple[str, ...], sources: list[Path]) -> Values:
+def _known(variables: tuple[Variable, ...], labels: tuple[str, ...], sources: list[Path]) -> Values:
     is_table = len(labels) == 1 and ("=" not in labels[0] or Path(labels[0]).exists())
-    given = Path(labels[0]).expanduser() if is_table else parse_do(labels, run.cautions.names)
-    return known_values(given, run.variables, len(sources), sources)
+    given = Path(labels[0]).expanduser() if is_table else parse_do(labels, (v.name for v in variables))
+    return known_values(given, variables, len(sources), sources)
 
 
 def _paths(source: Path, out: Path) -> tuple[list[str], list[Path], list[Path]]:

@@ -19,6 +19,7 @@ COMMANDS = {
     "encode": "Write the codes of every observation as a table.",
     "intervene": "Draw what pictures would have looked like under an intervention.",
     "effect": "Show how one variable responds to setting another.",
+    "name": "Give the codes of a run without labels the names and units of variables.",
     "sample": "Draw new labelled pictures from a trained model.",
     "score": "Score codes against true factors.",
     "generate": "Simulate a dataset from a scene.",

@@ -16,6 +16,7 @@ from crlkit.evaluation.collapse import collapse
 from crlkit.evaluation.counterfactuals.examiner import MOST_VARIABLES
 from crlkit.evaluation.counterfactuals.runs import examine_run
 from crlkit.evaluation.encoders import codes_of, resolve
+from crlkit.evaluation.graphs import learned_structure
 from crlkit.evaluation.intervened import score_intervened
 from crlkit.evaluation.results import Evaluation
 from crlkit.metrics.problem import Unscorable
@@ -71,11 +72,12 @@ def evaluate(
         encode = partial(codes_of, model, device=device)
         result.intervened = score_intervened(dataset, simulator, encode, plain, seed)
     if isinstance(model, Run):
+        result.metrics |= learned_structure(model, rows, result.matching)
         result.graph = model.specification.learned_graph
         result.warnings += model.specification.contradictions
         if not model.specification.was_trained_on(dataset):
             result.warnings.append(OTHER_DATA)
-        if model.can_intervene and counterfactual_rows != 0:
+        if model.can_intervene and model.is_named and counterfactual_rows != 0:
             world = None if "time" in rows.table else simulator()
             _add_counterfactuals(result, model, dataset, rows, world, counterfactual_rows)
     return result

@@ -12,6 +12,7 @@ from crlkit.core.graph import Edge, Graph
 from crlkit.core.interventions import Do, parse_do
 from crlkit.core.progress import say
 from crlkit.data.dataset import Dataset
+from crlkit.runs.code_variables import CodeVariables
 from crlkit.runs.editing import Values
 from crlkit.runs.specification import SCORES, SUMMARY, Specification
 from crlkit.runs.summary import DataSummary
@@ -22,12 +23,16 @@ NAMED_PICTURES = 3
 
 
 class Cautions:
-    def __init__(self, folder: Path, specification: Specification, graph: Graph | None) -> None:
+    def __init__(
+        self, folder: Path, specification: Specification, graph: Graph | None, codes: CodeVariables | None
+    ) -> None:
         self._specification = specification
+        self._variables = codes.variables if codes else specification.task.variables
+        self._ranges = codes.ranges if codes else specification.label_ranges
         self.summary = DataSummary.read(folder / SUMMARY, specification.task.variables)
         self.ambiguity = _ambiguity(specification, graph or Graph(()))
         self.scores = scores = read_json(folder / SCORES) if (folder / SCORES).exists() else {}
-        self.names = [variable.name for variable in specification.task.variables]
+        self.names = [variable.name for variable in self._variables]
         self.verdicts: dict[str, dict[str, Any]] = (scores.get("counterfactuals") or {}).get("variables", {})
         self.hidden = [name for name, found in self.verdicts.items() if found.get("shown") is False]
         """The variables that cannot be read from an observation."""
@@ -65,8 +70,8 @@ class Cautions:
     def extrapolations(self, asked: Values) -> list[str]:
         """A sentence for each variable with a requested value outside the training labels' range."""
         sentences = []
-        for variable, column in zip(self._specification.task.variables, asked.T, strict=True):
-            low, high = self._specification.label_ranges.get(variable.name, (-np.inf, np.inf))
+        for variable, column in zip(self._variables, asked.T, strict=True):
+            low, high = self._ranges.get(variable.name, (-np.inf, np.inf))
             if variable.kind == "continuous" and len(outside := column[(column < low) | (column > high)]):
                 sentences.append(
                     f"{variable.name}={outside[0]:g} is outside the training range, {low:.4g} to {high:.4g}, "

@@ -13,10 +13,11 @@ from crlkit.core.errors import CrlkitError
 from crlkit.core.interventions import Do, is_relative, parse_do, resolve
 from crlkit.core.progress import progress
 from crlkit.data.dataset import Dataset
-from crlkit.methods.base import Intervenes, Method, Redraws, Samples
+from crlkit.methods.base import Decodes, Intervenes, Method, Redraws, Samples
 from crlkit.nn.decoders.base import with_detail
 from crlkit.nn.inputs import to_inputs, to_stored
 from crlkit.nn.seeding import seeded
+from crlkit.runs.code_variables import CodeVariables
 from crlkit.runs.inference import CODES_PER_BATCH, drawing_slices, encode_dataset, moved_to, read_values
 from crlkit.runs.specification import Specification
 
@@ -37,18 +38,26 @@ class Change:
     new: Values
 
 
+def no_causal_model(specification: Specification) -> CrlkitError:
+    return CrlkitError(f"{specification.method} has no causal model to intervene on. Train icm-vae or ilcm.")
+
+
 class Editor:
     """A run's causal model. Its observations are at the model's size, and it knows nothing of `Cautions`."""
 
-    def __init__(self, specification: Specification, method: Method) -> None:
+    def __init__(self, specification: Specification, method: Method, codes: CodeVariables | None) -> None:
+        """`codes` stand in for the variables of a method without labels."""
         if specification.settings["freeze_backbone"]:
             raise CrlkitError(
                 "A run on a frozen backbone sees only features. Train without --freeze-backbone."
             )
-        self.specification, self.variables = specification, method.task.variables
+        self.specification = specification
+        self.variables = codes.variables if codes else method.task.variables
+        self.ranges = codes.ranges if codes else specification.label_ranges
+        """The lowest and highest training value of each variable, where that is known."""
         self.device = next(method.parameters()).device
-        if (model := method.offering(Intervenes)) is None:
-            raise CrlkitError(f"{specification.method} has no causal model to intervene on. Train icm-vae.")
+        if (model := method.offering(Intervenes) or (codes if method.offering(Decodes) else None)) is None:
+            raise no_causal_model(specification)
         self._method, self._model = method, model
 
     def encode(self, data: Dataset) -> Tensor:

@@ -82,9 +82,8 @@ def _as_codes(output: Any, rows: int) -> NDArray[Any]:
 
 
 @torch.no_grad()
-def read_values(method: Any, codes: Any) -> NDArray[np.float64]:
+def read_values(method: Any, codes: Tensor) -> NDArray[np.float64]:
     """(rows, variables) in stored form, by a method whose codes are tied to variables."""
-    codes = torch.as_tensor(codes, device=next(method.parameters()).device)
     values = torch.cat([method.read_variables(part) for part in codes.split(CODES_PER_BATCH)])
     return values.cpu().double().numpy()
 

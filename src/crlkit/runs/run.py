@@ -13,19 +13,21 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from crlkit.core.errors import CrlkitError
-from crlkit.core.files import read_json
+from crlkit.core.files import read_json, write_json
 from crlkit.core.graph import Graph
 from crlkit.core.interventions import Do
 from crlkit.core.progress import progress
 from crlkit.core.variables import Variable
 from crlkit.data.dataset import Dataset, Description
 from crlkit.data.splits import with_splits
-from crlkit.methods.base import Decodes, Intervenes, Method, Reads
+from crlkit.methods.base import Decodes, Intervenes, Method, Propagates, Reads
+from crlkit.methods.parts.restarts import Agreement
 from crlkit.nn.inputs import to_stored
 from crlkit.nn.seeding import seeded
 from crlkit.runs.backbones import NamedNetwork
 from crlkit.runs.cautions import Cautions, warn, warn_of_unfamiliar
-from crlkit.runs.editing import Change, Editor
+from crlkit.runs.code_variables import CodeVariables
+from crlkit.runs.editing import Change, Editor, no_causal_model
 from crlkit.runs.inference import (
     choose_device,
     drawing_slices,
@@ -37,10 +39,11 @@ from crlkit.runs.inference import (
 )
 from crlkit.runs.known_labels import known_values
 from crlkit.runs.migrations import upgrade_weights
+from crlkit.runs.naming import Naming, labelled_rows, match_names
 from crlkit.runs.notebook import run_as_html
 from crlkit.runs.observations import UserInput, read_input
 from crlkit.runs.remembered import data_for
-from crlkit.runs.specification import HISTORY, REPORT, SCORES, WEIGHTS, Specification
+from crlkit.runs.specification import HISTORY, NAMES, REPORT, SCORES, WEIGHTS, Specification
 from crlkit.runs.summary import labels_of
 from crlkit.runs.weights import read_tensors, under
 from crlkit.structure.curves import Effect
@@ -68,13 +71,27 @@ class Run:
 
     @property
     def variables(self) -> tuple[Variable, ...]:
-        """Empty for a method that saw neither labels nor a graph."""
+        """Without labels they are the codes, if the run has a causal model over them or they were named."""
+        if (self.is_named or self.method.offering(Propagates) is not None) and self._as_variables:
+            return self._as_variables.variables
         return self.method.task.variables
+
+    @property
+    def is_named(self) -> bool:
+        """Whether its variables have the data's names: from labels in training, or from `name_codes`."""
+        return bool(self.method.task.variables or self._naming.named)
+
+    @property
+    def agreement(self) -> Agreement | None:
+        """How well the restarts agree, for a method that has several."""
+        found: Agreement | None = self._learned("agreement")
+        return found.renamed(self._as_variables.names) if found and self._as_variables else found
 
     @property
     def graph(self) -> Graph | None:
         """The graph that the method was given, or has learned."""
-        return getattr(self.method, "graph", self.method.task.graph)
+        graph: Graph | None = self._learned("graph") or self.method.task.graph
+        return self._as_variables.renamed(graph) if graph and self._as_variables else graph
 
     @property
     def report(self) -> Path:
@@ -89,10 +106,10 @@ class Run:
     def history(self) -> pd.DataFrame:
         return pd.read_csv(self.folder / HISTORY)
 
-    @cached_property
+    @property
     def code_names(self) -> list[str]:
-        count = self.encode(torch.zeros(1, *self.shape, dtype=torch.uint8), warn=False).shape[1]
-        return self.method.code_names(count)
+        given = {entry.code: entry.variable.name for entry in self._naming.named}
+        return [given.get(name, name) for name in self._own_code_names]
 
     @property
     def can_decode(self) -> bool:
@@ -100,17 +117,24 @@ class Run:
 
     @property
     def can_intervene(self) -> bool:
-        return self.method.offering(Intervenes) is not None and self._features is None
+        return any(map(self.method.offering, (Intervenes, Propagates))) and self._features is None
 
-    @cached_property
+    @property
     def editor(self) -> Editor:
         """The causal model on codes. A run that cannot intervene refuses."""
-        return Editor(self.specification, self.method)
+        return self.editor_for(propagate=True)
+
+    def editor_for(self, *, propagate: bool) -> Editor:
+        """A traversal, which does not propagate, needs only a decoder."""
+        editor = Editor(self.specification, self.method, self._as_variables)
+        if propagate and not self.can_intervene:
+            raise no_causal_model(self.specification)
+        return editor
 
     @cached_property
     def cautions(self) -> Cautions:
         """What is known against this run's answers."""
-        return Cautions(self.folder, self.specification, self.graph)
+        return Cautions(self.folder, self.specification, self.graph, self._as_variables)
 
     def load_data(self, source: Any = None, **options: Any) -> Dataset:
         """The data that the run was trained on, or other data read in the same way."""
@@ -133,13 +157,14 @@ class Run:
 
         A variable that the test found the observations not to show is missing.
         """
-        if (reader := self.method.offering(Reads)) is None:
+        if (reader := self.method.offering(Reads) or self._as_variables) is None or not self.variables:
             raise CrlkitError(
-                f"The codes of {self.specification.method} are not tied to variables. Use `encode`."
+                f"The codes of {self.specification.method} are not tied to variables. Use `encode`, or "
+                "`name_codes` first."
             )
         if do or labels is not None:
             return label_table(self.variables, self._change(observations, do or {}, labels, propagate)[1].new)
-        values = read_values(reader, np.atleast_2d(self.encode(observations)))
+        values = read_values(reader, torch.tensor(np.atleast_2d(self.encode(observations))).to(self.device))
         values[:, np.isin(self.cautions.names, self.cautions.hidden)] = np.nan
         return label_table(self.variables, values)
 
@@ -151,7 +176,8 @@ class Run:
         """
         given, change = self._change(observations, do, labels, propagate)
         warn(self.cautions.verdicts_on(self.cautions.check(do, propagate=False), "weak", "failed"))
-        return given.in_same_form(self.editor.redraw(given.data, change.before, change.after))
+        editor = self.editor_for(propagate=propagate)
+        return given.in_same_form(editor.redraw(given.data, change.before, change.after))
 
     def traversal(self, observations: Any, do: Do, *, labels: Any = None) -> Any:
         """The named variables changed and nothing else, not even their effects."""
@@ -168,6 +194,23 @@ class Run:
         """Confirm the direction of learned edges that the data left open, as in `"a->b, b->c"`."""
         self.cautions.ambiguity = self.cautions.ambiguity.directed(edges)
         return self
+
+    def name_codes(self, data: Any, labels: Any = None, **options: Any) -> Naming:
+        """Give the codes the names and units of variables, from about 20 labelled rows, and store them.
+
+        `data` is anything that `load_data` takes, or observations whose `labels` are a dictionary or a data
+        frame. Test rows of the run's own data are left out.
+        """
+        if self._as_variables is None:
+            raise CrlkitError(f"The codes of {self.specification.method} have their names from training.")
+        rows = labelled_rows(self.specification, data, labels, options)
+        names = list(self._as_variables.names)
+        codes = self.encode(rows)[:, [self._own_code_names.index(name) for name in names]]
+        self._naming = match_names(codes, names, rows.factors, rows.variables)
+        write_json(self.folder / NAMES, self._naming.model_dump(mode="json"))
+        del self._as_variables
+        vars(self).pop("cautions", None)
+        return self._naming
 
     def reconstruct(self, observations: Any) -> Any:
         given = read_input(self.specification, observations)
@@ -194,6 +237,24 @@ class Run:
         table = with_splits(table.assign(file=table.index.astype(str), instance=table.index), seed)
         return Dataset(Description(self.variables, self.graph), table, np.concatenate(drawn))
 
+    @cached_property
+    def _naming(self) -> Naming:
+        return Naming.read(self.folder / NAMES)
+
+    @cached_property
+    def _own_code_names(self) -> list[str]:
+        count = self.encode(torch.zeros(1, *self.shape, dtype=torch.uint8), warn=False).shape[1]
+        return self.method.code_names(count)
+
+    @cached_property
+    def _as_variables(self) -> CodeVariables | None:
+        labelled = self.method.task.variables
+        return None if labelled else CodeVariables(self.method, self._own_code_names, self._naming)
+
+    def _learned(self, name: str) -> Any:
+        """An attribute of the method, or else of its model."""
+        return getattr(self.method, name, getattr(getattr(self.method, "model", None), name, None))
+
     def _read(self, observations: Any, warn: bool = True) -> UserInput:
         given = read_input(self.specification, observations)
         if warn and not self.specification.was_trained_on(given.data):
@@ -201,10 +262,10 @@ class Run:
         return given
 
     def _change(self, observations: Any, do: Do, labels: Any, propagate: bool) -> tuple[UserInput, Change]:
-        editor, cautions = self.editor, self.cautions
+        editor, cautions = self.editor_for(propagate=propagate), self.cautions
         cautions.check(do, propagate=propagate)
         given = self._read(observations)
-        known = known_values(labels, self.variables, len(given.data), _paths(given))
+        known = known_values(labels, editor.variables, len(given.data), _paths(given))
         change = editor.change(editor.encode(given.data), do, known, cautions.hidden, propagate)
         warn(cautions.extrapolations(change.asked))
         return given, change

@@ -19,7 +19,8 @@ FORMAT = 3
 SPECIFICATION, WEIGHTS, CHECKPOINT = "run.json", "model.safetensors", "checkpoint.safetensors"
 HISTORY, SCORES, REPORT = "history.csv", "scores.json", "report.html"
 SUMMARY = "data-summary.npz"
-RUN_FILES = (REPORT, SCORES, WEIGHTS, HISTORY, SUMMARY, CHECKPOINT, SPECIFICATION)
+NAMES = "names.json"
+RUN_FILES = (REPORT, SCORES, NAMES, WEIGHTS, HISTORY, SUMMARY, CHECKPOINT, SPECIFICATION)
 
 
 class StoredTask(BaseModel):

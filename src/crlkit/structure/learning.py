@@ -6,12 +6,15 @@ from statistics import NormalDist
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from crlkit.core.arrays import to_array
 from crlkit.core.errors import CrlkitError
 from crlkit.core.graph import Graph
 from crlkit.core.progress import say
 from crlkit.core.threads import limited_threads
-from crlkit.data.dataset import Dataset
+from crlkit.core.variables import Variable
+from crlkit.data.dataset import Dataset, Description
 from crlkit.data.loading import load_data
 from crlkit.metrics.diagnostics import listed
 from crlkit.structure.directions import causes_first, undirected_edges
@@ -28,11 +31,14 @@ GIVE_IT = 'Give the graph with --graph "a->b, a->c"'
 def learn_graph(data: Any, *, seed: int = 0, **options: Any) -> LearnedGraph:
     """Estimate the graph of anything that `load_data` takes, from its training labels.
 
+    A (rows, codes) array or tensor counts as labels, named `code.0` and so on, or by `variables`.
     Environments, with or without recorded targets, and pairs direct edges that observation alone cannot.
     The data's own graph, if it has one, serves only to compute `distance`.
     """
     if seed < 0:
         raise CrlkitError(f"The seed must be 0 or more, but got {seed}.")
+    if getattr(data, "ndim", None) == 2 and not isinstance(data, pd.DataFrame):
+        data = _matrix_as_labels(data, options.pop("variables", None))
     if options or not isinstance(data, Dataset):
         data = load_data(data, **options)
     evidence = _evidence(data, seed)
@@ -83,6 +89,21 @@ def with_learned_graph(data: Dataset, seed: int = 0) -> tuple[Dataset, dict[str,
     learned = learn_graph(data, seed=seed)
     say(str(learned))
     return replace(data, description=replace(data.description, graph=learned.graph)), learned.to_dict()
+
+
+def _matrix_as_labels(matrix: Any, names: Any) -> Dataset:
+    """Every row is a training row."""
+    values = to_array(matrix, "the codes")
+    names = [name.strip() for name in names.split(",")] if isinstance(names, str) else names
+    names = [f"code.{index}" for index in range(values.shape[1])] if names is None else list(names)
+    if values.dtype.kind not in "biuf" or not len(names) == len(set(names)) == values.shape[1]:
+        raise CrlkitError(
+            f"The codes are {values.dtype} {values.shape}, with {len(set(names))} names. Give numbers, and "
+            "one name for each column."
+        )
+    table = pd.DataFrame(values.astype(float), columns=[f"factor/{name}" for name in names])
+    table = table.assign(file=table.index.astype(str), split="train", instance=table.index)
+    return Dataset(Description(tuple(map(Variable, names))), table, values)
 
 
 def _evidence(data: Dataset, seed: int) -> Evidence:
