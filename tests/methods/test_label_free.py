@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 import crlkit
 from crlkit.core.errors import UnsupportedData
@@ -146,3 +147,17 @@ def test_learn_graph_takes_a_matrix():
     a, b, noise = np.random.default_rng(0).normal(size=(3, 1000))
     learned = crlkit.learn_graph(np.column_stack([a, b, a + b + noise]))
     assert str(learned.graph) == "code.0 -> code.2, code.1 -> code.2"
+
+
+def test_the_commands_name_and_edit_pictures(cli, tmp_path):
+    """Brightness is all that varies, so the one code follows it."""
+    levels, folder, run = np.linspace(20, 235, 40).round(), tmp_path / "pictures", tmp_path / "run"
+    folder.mkdir()
+    for row, level in enumerate(levels):
+        Image.new("L", (16, 16), int(level)).save(folder / f"{row}.png")
+    cli("train", "beta-vae", folder, "--codes", 1, "--steps", 300, "--width", 32, "--out", run)
+    lines = (f"{row}.png,{level}" for row, level in list(enumerate(levels))[::2])
+    (table := tmp_path / "few.csv").write_text("\n".join(["file,light", *lines]))
+    assert "code.0 is light" in cli("name", run, folder, "--labels", table).out
+    cli("intervene", run, folder / "5.png", "--do", "light=180", "--traversal", "--out", tmp_path / "new.png")
+    assert np.mean(Image.open(tmp_path / "new.png")) == pytest.approx(180, abs=20)

@@ -35,8 +35,10 @@ def structural_hamming_distance(
     variable_of = {code: name for name, code in matching.items() if code in found.names}
     own = {(variable_of[a], variable_of[b], lag) for a, b, lag in _links(found.restricted(variable_of))}
     true = _links(truth.restricted(name for name in truth.names if name in matching))
-    turned = {(a, b, lag) for a, b, lag in own - true if not lag and (b, a, lag) in true}
-    mistakes: dict[str, set[tuple[str, str, bool]]] = {
+    turned: set[tuple[str, str, bool]] = {
+        (a, b, lag) for a, b, lag in own - true if not lag and (b, a, lag) in true
+    }
+    mistakes = {
         "missing": true - own - {(b, a, lag) for a, b, lag in turned},
         "extra": own - true - turned,
         "reversed": turned,

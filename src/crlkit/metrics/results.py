@@ -171,7 +171,7 @@ class Scores(Mapping[str, float]):
 def shown(value: float | list[float] | None) -> str:
     if isinstance(value, list):
         return " to ".join(map(shown, value))
-    return "" if value is None else f"{value:z.3f}"
+    return "" if value is None else str(value) if isinstance(value, int) else f"{value:z.3f}"
 
 
 def _table(heading: list[str], lines: list[list[str]]) -> "Table":

@@ -81,7 +81,9 @@ def match_names(
     correlations, reasons = np.zeros((len(variables), len(names))), {}
     for position, (variable, values) in enumerate(zip(variables, labels.T, strict=True)):
         known = np.isfinite(values)
-        if variable.kind == "categorical":
+        if variable.name in names or variable.name.startswith("style."):
+            reasons[position] = "a code has that name already, so rename its column"
+        elif variable.kind == "categorical":
             reasons[position] = "it is a category, and codes are numbers"
         elif known.sum() < FEWEST_LABELS or len(np.unique(values[known])) < 2:
             reasons[position] = f"it needs {FEWEST_LABELS} labelled rows, with different values"
@@ -111,6 +113,10 @@ def match_names(
                 codes=grid.tolist(),
                 values=values.tolist(),
             )
+        )
+    if not naming.named:
+        raise CrlkitError(
+            f"No code could be named. {' '.join(naming.notes)} Label more rows, or other variables."
         )
     return naming
 
