@@ -60,6 +60,8 @@ class IcmVae(Method):
 
     def __init__(self, task: Task, settings: IcmVaeSettings) -> None:
         super().__init__(task, settings)
+        # A few features weigh as much as a whole picture, so they would pay a style code to repeat a label.
+        self.style_cost = settings.style_cost * settings.variable_dim * (4 if len(task.shape) == 1 else 1)
         prior: PriorForm = "shared" if settings.mechanisms == "shared" else "affine"
         self.model = CausalAutoencoder(
             task,
@@ -82,7 +84,7 @@ class IcmVae(Method):
         shared, posterior, codes, style = model.reconstruct(
             batch.observations, progress, progress >= STYLE_RAMP[0]
         )
-        style_weight = settings.style_cost * settings.variable_dim * ramp(progress, *STYLE_RAMP)
+        style_weight = self.style_cost * ramp(progress, *STYLE_RAMP)
         centre, variance = model.prior(labels, codes, model.scm.parents), settings.prior_deviation**2
         terms = {
             "labels": known * model.label_nll(codes, centre),
