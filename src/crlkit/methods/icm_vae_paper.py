@@ -42,8 +42,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     "paper-circuit": _PAPER
     | {"networks": "paper-convolutional", "steps": 35_000, "batch_size": 100, "beta": 0.05},
     "published": _PAPER
-    | {"objective": "published", "mechanisms": "shared", "decoder_parts": False, "steps": 3000}
-    | {"beta": 1.2, "anneal": 0.93, "prior_deviation": 1.0, "signal_to_noise": 1.5},
+    | {"objective": "published", "mechanisms": "shared", "decoder_parts": False, "steps": 4000}
+    | {"beta": 1.2, "anneal": 0.93, "prior_deviation": 1.0, "signal_to_noise": 30.0},
 }
 
 

@@ -204,11 +204,11 @@ class CausalAutoencoder(Part):
             return self.detours.hidden(labels)
 
         if not self.generator.networks:
-            if not self.generator.is_needed(
+            if self.encodes_noise or not self.generator.is_needed(
                 lambda pictures: self.decode(self.encode(pictures)), training, validation
             ):
                 return
-            if self.histogram and not self.encodes_noise:
+            if self.histogram:
                 self.histogram.fit(*self._histograms(training)[:3])
                 self.histogram.weigh(*self._histograms(validation))
             codes = torch.cat([*map(conditions, training.batches(64, SURVEY_ROWS))])
