@@ -18,6 +18,7 @@ the code becomes the linear function of e and the latents that follows e_i and t
 """
 
 import copy
+from functools import partial
 
 import torch
 from pydantic import Field
@@ -102,15 +103,7 @@ class PredictableUnlessSet(Learner):
     def fit(self, training: Latents, validation: Latents) -> float:
         clips, targets = training.values, training.side[:, -1, self.owners]
         start = self._start(clips, targets)
-        loss = fit_on_rows(
-            self,
-            lambda rows, share: self._loss(rows, share, start),
-            training,
-            validation,
-            self.steps,
-            0.005,
-            CLIPS,
-        )
+        loss = fit_on_rows(self, partial(self._loss, start), training, validation, self.steps, 0.005, CLIPS)
         if self.instantaneous:
             self._solve(clips, targets)
         return loss
@@ -130,16 +123,14 @@ class PredictableUnlessSet(Learner):
         for code, own in enumerate(targets.T):
             usual = past[~own].T @ present[~own] / max(int((~own).sum()), 1)
             missed = present - past @ torch.linalg.solve(with_ridge(moment(past[~own]), 1e-3), usual)
-            cost, place = (
-                moment(missed[~own]) + 0.05 * moment(present),
-                self.owners[:code].count(self.owners[code]),
-            )
+            cost = moment(missed[~own]) + 0.05 * moment(present)
+            place = self.owners[:code].count(self.owners[code])
             weights.append(best_directions(moment(missed[own]), cost)[:, place % len(cost)])
         self.noise.start_at(torch.stack(weights, 1), clips[:, -1])
         nn.init.zeros_(self.transition.linear.weight)
         return copy.deepcopy(self.noise.linear).requires_grad_(False)
 
-    def _loss(self, clips: Latents, progress: float, start: nn.Module) -> Tensor:
+    def _loss(self, start: nn.Module, clips: Latents, progress: float) -> Tensor:
         noise, targets = self.noise(clips.values), clips.side[..., self.owners].float()
         noise = standardised(noise, noise[:, -1])
         expected = noise[:, -2] + self.transition(torch.cat([noise[:, :-1], targets[:, :-1]], 1).flatten(1))

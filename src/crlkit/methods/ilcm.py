@@ -28,16 +28,17 @@ from crlkit.methods.parts.restarts import Latents, Learner, fit_on_rows
 from crlkit.methods.parts.solution import Marked, Solution, find_ancestors, find_parents, predictable
 from crlkit.nn.readout import Readout, best_directions, moment, standardised, whitening
 from crlkit.nn.subspaces import DirectionMixture
-from crlkit.nn.unrolling import roughness, smoothest_direction
+from crlkit.nn.unrolling import nearest, roughness, smoothest_direction
 
 PAIRS = 128
 WIDTHS = (0.5, 0.1)
 """σ at the start and at the end, in deviations of the noise."""
 CLEAR_CHANGE = 0.3
+"""A change of the noise that is large enough to name the target."""
 WORTHWHILE = 0.05
 """The fall of the validation loss after which another code is started again."""
 CHANGE_WEIGHT, STATIC_WEIGHT = 0.3, 0.05
-INDEPENDENCE_WEIGHT, INVARIANCE_WEIGHT = 10.0, 10.0
+INDEPENDENCE_WEIGHT, INVARIANCE_WEIGHT, SMOOTHNESS_WEIGHT = 10.0, 10.0, 0.3
 
 
 class IlcmSettings(LearnedCausesSettings, CodeSettings):
@@ -61,7 +62,11 @@ class Ilcm(Method):
         size = settings.codes or task.variable_count
         learner = PairElbo if settings.objective == "paper" else PairContrast
         self.model = LearnedCauses(
-            task, settings, numbered(size), lambda inputs: learner(inputs, size, settings.attempt_steps)
+            task,
+            settings,
+            numbered(size),
+            lambda inputs: learner(inputs, size, settings.attempt_steps),
+            waves=8,
         )
 
     def loss(self, batch: Batch, progress: Tensor) -> dict[str, Tensor]:
@@ -182,19 +187,23 @@ class PairContrast(Learner):
         change, weights = pairs[:, 1] - pairs[:, 0], []
         for own, still in zip(targets.T, unmoved.T, strict=True):
             known = predictable(pairs[own, 1], torch.cat([pairs[own, 0], noise[own, 0]], 1)).nan_to_num()
-            gain, cost = (
-                moment(change[own]),
-                INDEPENDENCE_WEIGHT * known + INVARIANCE_WEIGHT * moment(change[still]),
-            )
-            weights.append(smoothest_direction(gain, cost, rough))
+            cost = INDEPENDENCE_WEIGHT * known + INVARIANCE_WEIGHT * moment(change[still])
+            weights.append(smoothest_direction(moment(change[own]), cost, rough))
         self.values.start_at(torch.stack(weights, 1), pairs[:, 0])
-        start = self.values(pairs)
+        # Invariance alone would flatten a code in places. Smoothness cannot tell an effect from its causes,
+        # so it applies only where there are none.
+        near = pairs[nearest(pairs[:, 0], 3)[1][:, -1], :1]
+        triples = torch.cat([pairs, near], 1)
+        start = self.values(triples)
+        smoothing = SMOOTHNESS_WEIGHT * ~causes.any(1) / ((start[:, 2] - start[:, 0]).square().mean(0) + 1e-6)
 
         def loss(rows: Tensor, _: float) -> Tensor:
-            values = self.values(pairs[rows])
+            values = self.values(triples[rows])
             values = standardised(values, values[:, 0])
-            moved = (values.diff(dim=1)[:, 0].square() + 1e-3).sqrt() * unmoved[rows]
-            return (INVARIANCE_WEIGHT * moved.mean(0) + (values - start[rows]).square().mean((0, 1))).sum()
+            moved, stepped = (values[:, 1:] - values[:, :1]).square().unbind(1)
+            drift = (values - start[rows])[:, :2].square().mean(1)
+            terms = INVARIANCE_WEIGHT * (moved + 1e-3).sqrt() * unmoved[rows] + smoothing * stepped + drift
+            return terms.mean(0).sum()
 
         rows = torch.arange(len(pairs), device=pairs.device)
         fit_on_rows(self.values, loss, rows, rows[:1024], self.steps // 2, 0.005)

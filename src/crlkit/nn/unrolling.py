@@ -16,9 +16,9 @@ from crlkit.nn.readout import best_directions, moment
 NEIGHBOURS, LANDMARKS, MOST_ROWS = 10, 128, 8192
 
 
-def nearest(rows: Tensor) -> tuple[Tensor, Tensor]:
+def nearest(rows: Tensor, neighbours: int = NEIGHBOURS) -> tuple[Tensor, Tensor]:
     """(rows, neighbours): the distances and positions of each row's nearest, with itself among them."""
-    count = min(NEIGHBOURS + 1, len(rows))
+    count = min(neighbours + 1, len(rows))
     found = [torch.cdist(part, rows).topk(count, largest=False) for part in rows.split(1024)]
     return torch.cat([part.values for part in found]), torch.cat([part.indices for part in found])
 
@@ -26,7 +26,7 @@ def nearest(rows: Tensor) -> tuple[Tensor, Tensor]:
 def roughness(rows: Tensor) -> Tensor:
     """R, such that wᵀ·R·w is the mean squared change of `rows @ w` between neighbours."""
     rows = rows[:MOST_ROWS]
-    return moment((rows[nearest(rows)[1][:, 1:4]] - rows[:, None]).flatten(0, 1))
+    return moment((rows[nearest(rows, 3)[1][:, 1:]] - rows[:, None]).flatten(0, 1))
 
 
 def smoothest_direction(gain: Tensor, cost: Tensor, rough: Tensor) -> Tensor:

@@ -69,8 +69,13 @@ class LearnedCauses(Part):
         build: Callable[[int], Learner],
         side: Callable[[Batch], Tensor | None] = lambda batch: None,
         lag: int = 0,
+        waves: int = 0,
     ) -> None:
-        """`build` gets the number of latents. `side` picks what else the learner sees of a batch."""
+        """`build` gets the number of latents. `side` picks what else the learner sees of a batch.
+
+        With `waves`, G also reads sines of the codes. It needs them to follow a curled path closely, which
+        pays only where the codes are precise.
+        """
         super().__init__()
         self.settings, self.names, self.size, self.side = settings, names, len(names), side
         bottleneck = settings.latents or max(self.size, min(math.prod(task.shape), 4 * self.size + 12))
@@ -79,13 +84,11 @@ class LearnedCauses(Part):
         self.build = partial(build, bottleneck + self.unrolled)
         is_small = task.shape == (bottleneck,) and task.backbone is None and settings.decoder == "auto"
         networks = linear_networks(bottleneck) if is_small else None
-        self.autoencoder, self.learner = (
-            Autoencoder(task, settings, bottleneck, networks=networks),
-            self.build(),
-        )
+        self.autoencoder = Autoencoder(task, settings, bottleneck, networks=networks)
+        self.learner = self.build()
         self.unrolling = Readout(bottleneck, self.size) if self.unrolled else None
         self.scale = MonotoneMap(self.size)
-        self.embedding = _Embedding(self.size, settings.style_dim, bottleneck)
+        self.embedding = _Embedding(self.size, settings.style_dim, bottleneck, waves)
         self.scm = LatentScm(Blocks([1] * self.size), form="spline", width=32)
         self.register_buffer("parents", torch.zeros(lag + 1, self.size, self.size, dtype=torch.bool))
         self.register_buffer("agreements", torch.zeros(settings.restarts - 1, self.size))
@@ -223,13 +226,15 @@ class LearnedCauses(Part):
 class _Embedding(nn.Module):
     """G: a VAE of the latents, given the variables. The variables are free, so the style says the rest."""
 
-    def __init__(self, size: int, style: int, latents: int) -> None:
+    def __init__(self, size: int, style: int, latents: int, waves: int) -> None:
         super().__init__()
-        self.size = size
-        self.encoder, self.decoder = Readout(latents, 2 * style), Readout(size + style, latents, 128)
+        self.size, self.waves = size, waves
+        self.encoder = Readout(latents, 2 * style)
+        self.decoder = Readout(size * (1 + 2 * waves) + style, latents, 128)
 
     def forward(self, codes: Tensor, style: Tensor) -> Tensor:
-        return self.decoder(torch.cat([codes, style], 1))
+        phases = (codes[:, :, None] * torch.arange(1, self.waves + 1, device=codes.device) * 2).flatten(1)
+        return self.decoder(torch.cat([codes, style, phases.sin() / 4, phases.cos() / 4], 1))
 
     def style(self, latents: Tensor) -> Gaussian:
         return Gaussian.from_output(self.encoder(latents), 0)
