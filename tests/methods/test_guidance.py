@@ -21,7 +21,7 @@ def test_with_views_as_domains_the_camera_goes_to_the_style():
     data = crlkit.load_data((features, factors))
     split = np.array(["validation", "test", *["train"] * 8])[np.arange(3000) // 3 % 10]
     data = replace(data, table=data.table.assign(instance=np.arange(3000) // 3, view=view, split=split))
-    settings = {"steps": 400, "refit_steps": 300, "width": 32, "unmixing_layers": 0, "guidance": 30}
+    settings = {"steps": 600, "width": 32, "unmixing_layers": 0, "guidance": 30}
     codes = crlkit.train("sufficient-change", data, domain="view", report=False, **settings).encode(data)
     by_camera = codes.reshape(1000, 3, 4).mean(0).var(0) / codes.var(0)
     assert by_camera[:2].max() < 0.1 and by_camera[2:].max() > 0.7
