@@ -15,12 +15,13 @@ from crlkit.data.converting import NEEDS_PICTURES
 from crlkit.data.dataset import Dataset, Description
 from crlkit.data.labelling import labelled
 from crlkit.data.media.decoding import Vectors
+from crlkit.data.media.folders import stamp_files
 from crlkit.data.media.frames import spread_out
 from crlkit.data.media.images import Check, Conversion
 from crlkit.data.media.tones import INTEGER_WHITES, ConversionError
 from crlkit.data.migrations import for_source
 from crlkit.data.options import DataOptions
-from crlkit.data.readers.base import Reader, check_row_count, stamp_files, table_key
+from crlkit.data.readers.base import Reader, check_row_count, table_key
 from crlkit.data.readers.finding import overlooked
 from crlkit.data.sequences import thinned
 from crlkit.data.splits import sampled, with_splits

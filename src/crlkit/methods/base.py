@@ -117,7 +117,7 @@ Loss = Callable[[Batch, Tensor], dict[str, Tensor]]
 
 
 @dataclass(frozen=True)
-class Stage:
+class TrainingStage:
     """A stretch of training with its own loss, weights and length."""
 
     title: str
@@ -151,7 +151,7 @@ class Part(nn.Module):
         for part in self._parts():
             part.finish(training)
 
-    def later_stages(self, training: "TrainingRows", validation: "TrainingRows") -> Iterator[Stage]:
+    def later_stages(self, training: "TrainingRows", validation: "TrainingRows") -> Iterator[TrainingStage]:
         """What to train after `finish`, in turn. A resumed run asks again, and must get the same stages."""
         for part in self._parts():
             yield from part.later_stages(training, validation)

@@ -16,8 +16,8 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from crlkit.methods.base import Batch, Method, Task, TrainingRows, redefault
-from crlkit.methods.parts.autoencoder import Autoencoder, Draw, as_posterior
-from crlkit.methods.parts.dynamics import PRIOR_RATE, Dynamics, SequentialSettings, windows
+from crlkit.methods.parts.autoencoder import Autoencoder, PosteriorSample, as_posterior
+from crlkit.methods.parts.dynamics import PRIOR_RATE, ClipPrior, SequentialSettings, windows
 from crlkit.nn.layers import mlp, zero_last_layer
 
 
@@ -41,7 +41,7 @@ class Caring(Method):
         super().__init__(task, settings)
         size = settings.codes or task.variable_count
         # It is not the method's `model`, since one frame's codes do not determine that frame.
-        self.autoencoder, self.dynamics = Autoencoder(task, settings, size), Dynamics(task, settings, size)
+        self.autoencoder, self.dynamics = Autoencoder(task, settings, size), ClipPrior(task, settings, size)
         spare = task.frames - settings.lag - 1
         self.context = min(settings.context, spare)
         self.memory = min(settings.memory, spare - self.context)
@@ -77,5 +77,5 @@ class Caring(Method):
         runs = windows(unmixed, self.memory + 1)
         return runs[:, :, -1] + runs[:, :, :-1].flatten(2) @ self.filter
 
-    def _divergence(self, draw: Draw) -> dict[str, Tensor]:
+    def _divergence(self, draw: PosteriorSample) -> dict[str, Tensor]:
         return self.dynamics.divergence(draw, self.dynamics.transitions(self._filtered(draw.codes)))

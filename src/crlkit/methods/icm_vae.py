@@ -19,7 +19,7 @@ from pydantic import Field
 from torch import Tensor
 
 from crlkit.methods import icm_vae_paper as paper
-from crlkit.methods.base import Batch, Method, Signal, Stage, Task, TrainingRows, ramp, redefault
+from crlkit.methods.base import Batch, Method, Signal, Task, TrainingRows, TrainingStage, ramp, redefault
 from crlkit.methods.parts.causal_autoencoder import CausalAutoencoder, LabelledSettings, per_row, with_groups
 from crlkit.nn.label_prior import PriorForm
 from crlkit.nn.refitting import minimise
@@ -98,7 +98,7 @@ class IcmVae(Method):
             | per_row({"style": style.divergence()}, style_weight)
         )
 
-    def later_stages(self, training: TrainingRows, validation: TrainingRows) -> Iterator[Stage]:
+    def later_stages(self, training: TrainingRows, validation: TrainingRows) -> Iterator[TrainingStage]:
         yield from super().later_stages(training, validation)
         # The codes stand still now, so the flow can be fitted to them closely.
         scm, (causal, style) = self.model.scm, self.model.survey(training)

@@ -19,8 +19,8 @@ from torch import Tensor
 from crlkit.core.errors import CrlkitError
 from crlkit.core.graph import Graph
 from crlkit.methods.base import Batch, Method, Task, TrainingRows
-from crlkit.methods.parts.autoencoder import Autoencoder, Draw
-from crlkit.methods.parts.dynamics import PRIOR_RATE, Dynamics, SequentialSettings
+from crlkit.methods.parts.autoencoder import Autoencoder, PosteriorSample
+from crlkit.methods.parts.dynamics import PRIOR_RATE, ClipPrior, SequentialSettings
 from crlkit.methods.parts.learned_causes import graph_of
 from crlkit.methods.parts.solution import clip_parents
 
@@ -59,7 +59,7 @@ class Idol(Method):
         super().__init__(task, settings)
         self.size = settings.codes or task.variable_count
         self.model = Autoencoder(task, settings, self.size)
-        self.dynamics = Dynamics(task, settings, self.size, instantaneous=True)
+        self.dynamics = ClipPrior(task, settings, self.size, instantaneous=True)
         self.clip_frames = self.dynamics.clip_frames
         self.register_buffer("basis", torch.eye(self.size))
         self.register_buffer("edges", torch.full((settings.lag + 1, self.size, self.size), -1))
@@ -98,7 +98,7 @@ class Idol(Method):
         slopes = slopes / slopes.diagonal()[:, None]
         self.edges.copy_(clip_parents(clips, torch.zeros_like(clips, dtype=torch.bool), slopes > slopes.T))
 
-    def _penalised_divergence(self, draw: Draw) -> dict[str, Tensor]:
+    def _penalised_divergence(self, draw: PosteriorSample) -> dict[str, Tensor]:
         transitions = self.dynamics.transitions(draw.codes)
         every = transitions.flatten(0, 1)
         sample = every[:: max(1, len(every) // PENALISED_TRANSITIONS)]

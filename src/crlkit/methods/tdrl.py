@@ -14,8 +14,8 @@ from typing import Any
 from torch import Tensor
 
 from crlkit.methods.base import Batch, Method, Task, TrainingRows
-from crlkit.methods.parts.autoencoder import Autoencoder, Draw
-from crlkit.methods.parts.dynamics import PRIOR_RATE, Dynamics, SequentialSettings
+from crlkit.methods.parts.autoencoder import Autoencoder, PosteriorSample
+from crlkit.methods.parts.dynamics import PRIOR_RATE, ClipPrior, SequentialSettings
 
 
 class Tdrl(Method):
@@ -32,7 +32,7 @@ class Tdrl(Method):
     def __init__(self, task: Task, settings: SequentialSettings) -> None:
         super().__init__(task, settings)
         self.model = Autoencoder(task, settings, settings.codes or task.variable_count)
-        self.dynamics = Dynamics(task, settings, self.model.size)
+        self.dynamics = ClipPrior(task, settings, self.model.size)
         self.clip_frames = self.dynamics.clip_frames
 
     def loss(self, batch: Batch, progress: Tensor) -> dict[str, Tensor]:
@@ -46,5 +46,5 @@ class Tdrl(Method):
     def parameter_groups(self) -> list[dict[str, Any]]:
         return self.model.parameter_groups(self, PRIOR_RATE)
 
-    def _divergence(self, draw: Draw) -> dict[str, Tensor]:
+    def _divergence(self, draw: PosteriorSample) -> dict[str, Tensor]:
         return self.dynamics.divergence(draw, self.dynamics.transitions(draw.codes))

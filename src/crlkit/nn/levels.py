@@ -31,7 +31,7 @@ class Levels(nn.Module):
     def __init__(self, shape: tuple[int, ...], codes: int) -> None:
         super().__init__()
         self.size, shrink = shape[1:], min(1, MAP_SIDE / math.sqrt(shape[1] * shape[2]))
-        self.map_size = [math.ceil(side * shrink) for side in self.size]
+        self.map_size = math.ceil(shape[1] * shrink), math.ceil(shape[2] * shrink)
         self.register_buffer("weight", torch.zeros(1 + codes * (1 + len(KNOTS)), 2))
         self.register_buffer("anchors", torch.zeros(ANCHORS, codes))
         self.register_buffer("map_weight", torch.zeros(0, shape[0] + 1, *self.map_size))

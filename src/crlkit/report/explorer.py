@@ -35,7 +35,7 @@ RESULT = "counterfactual.png"
 
 
 @dataclass(frozen=True)
-class Subject:
+class OpenPicture:
     """A picture, encoded and its noise recovered once for all the interventions on it."""
 
     title: str
@@ -88,7 +88,7 @@ class Explorer:
         self.simulator = simulator_for(self.held_out) if self.held_out and self._simulated else None
         self.pick = lru_cache(KEPT_PICTURES)(self._pick)
 
-    def upload(self, path: Path, name: str) -> Subject:
+    def upload(self, path: Path, name: str) -> OpenPicture:
         """`name` is the user's name for the file, which stands for `path` in every message."""
         try:
             given = read_input(self.run.specification, path)
@@ -100,7 +100,7 @@ class Explorer:
             raise CrlkitError(message.replace(str(path), name)) from None
         return self._subject(name, name, given)
 
-    def view(self, subject: Subject, do: Mapping[str, Any]) -> View:
+    def view(self, subject: OpenPicture, do: Mapping[str, Any]) -> View:
         """`do` is in the data's own units."""
         change, variables = self._change(subject, do), self.run.variables
         pictures = {
@@ -137,7 +137,7 @@ class Explorer:
         )
         return View(html, known, self._command(subject, do))
 
-    def save_picture(self, subject: Subject, do: Mapping[str, Any], path: Path) -> None:
+    def save_picture(self, subject: OpenPicture, do: Mapping[str, Any], path: Path) -> None:
         """What the matching command writes: a picture that came from a file keeps that file's size."""
         drawn = subject.redraw(self._change(subject, do).after)[0]
         if subject.has_file:
@@ -145,14 +145,14 @@ class Explorer:
         else:
             write_values(drawn, path)
 
-    def save_values(self, subject: Subject, do: Mapping[str, Any], path: Path) -> None:
+    def save_values(self, subject: OpenPicture, do: Mapping[str, Any], path: Path) -> None:
         change = self._change(subject, do)
         values = label_table(self.run.variables, np.concatenate([change.old, change.new])).T
         table = values.set_axis(["before", "after"], axis=1).rename_axis("variable").reset_index()
         about = {"file": subject.file, "unfamiliar": subject.unfamiliar}
         write_table(table.assign(set=[name in do for name in self.names], **about), path)
 
-    def _pick(self, row: int) -> Subject:
+    def _pick(self, row: int) -> OpenPicture:
         assert self.held_out is not None
         given = read_input(self.run.specification, self.held_out.subset([row]))
         name = str(self.held_out.table["file"].iloc[row])
@@ -165,17 +165,17 @@ class Explorer:
                     return self._subject(name, str(path), from_file, row)
         return self._subject(f"row {name}" if name.isdigit() else name, f"input-{row + 1}.png", given, row)
 
-    def _subject(self, title: str, file: str, given: UserInput, row: int | None = None) -> Subject:
+    def _subject(self, title: str, file: str, given: UserInput, row: int | None = None) -> OpenPicture:
         unfamiliar = self.familiarity.differences(given.data)[0] if self.familiarity else ""
         codes = self.editor.encode(given.data)
         redraw = self.editor.redrawer(given.data.observations(), codes)
-        return Subject(title, file, given, codes, redraw, unfamiliar, row)
+        return OpenPicture(title, file, given, codes, redraw, unfamiliar, row)
 
-    def _change(self, subject: Subject, do: Mapping[str, Any]) -> Change:
+    def _change(self, subject: OpenPicture, do: Mapping[str, Any]) -> Change:
         self.cautions.check(do)
         return self.editor.change(subject.codes, do, hidden=self.cautions.hidden)
 
-    def _command(self, subject: Subject, do: Mapping[str, Any]) -> str:
+    def _command(self, subject: OpenPicture, do: Mapping[str, Any]) -> str:
         if not do:
             return ""
         paths = (
@@ -189,7 +189,7 @@ class Explorer:
         insist = ["--insist"] if self.cautions.verdicts_on(do, "failed") else []
         return shlex.join([*words, "--out", RESULT, *insist, *self.options])
 
-    def _warnings(self, subject: Subject, do: Mapping[str, Any], change: Change) -> list[str]:
+    def _warnings(self, subject: OpenPicture, do: Mapping[str, Any], change: Change) -> list[str]:
         warnings = []
         if subject.unfamiliar:
             warnings.append(

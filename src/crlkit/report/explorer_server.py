@@ -23,7 +23,7 @@ from starlette.routing import Route
 
 from crlkit.core.errors import CrlkitError
 from crlkit.data.media.formats import SUFFIXES, write_values
-from crlkit.report.explorer import KEPT_PICTURES, RESULT, Explorer, Subject
+from crlkit.report.explorer import KEPT_PICTURES, RESULT, Explorer, OpenPicture
 from crlkit.report.explorer_page import explorer_page
 from crlkit.report.page import render
 
@@ -41,7 +41,7 @@ class Handlers:
     def __init__(self, explorer: Explorer, folder: Path) -> None:
         """`folder` holds the uploads, and each download while it is made."""
         self.explorer, self.folder = explorer, folder
-        self.uploads: dict[str, tuple[Subject, Path]] = {}
+        self.uploads: dict[str, tuple[OpenPicture, Path]] = {}
 
     async def page(self, request: Request) -> Response:
         return HTMLResponse(explorer_page(self.explorer, UPLOAD_LIMIT))
@@ -85,7 +85,7 @@ class Handlers:
         self.explorer.save_values(self._subject(request), _do(request), path := self.folder / "values.csv")
         return Response(path.read_bytes(), media_type="text/csv")
 
-    def _subject(self, request: Request) -> Subject:
+    def _subject(self, request: Request) -> OpenPicture:
         query, count = request.query_params, len(self.explorer.held_out or ())
         if "upload" in query:
             if query["upload"] not in self.uploads:

@@ -16,7 +16,7 @@ COLOURS = (FIRST, SECOND, "var(--good)", "var(--failed)", "#9a7fd0", "var(--soft
 
 
 @dataclass(frozen=True)
-class Line:
+class Curve:
     x: Array
     y: Array
     """The pen lifts over NaN."""
@@ -27,7 +27,7 @@ class Line:
 def plot(
     title: str,
     description: str,
-    lines: Sequence[Line],
+    lines: Sequence[Curve],
     x_ticks: Sequence[str] | Variable,
     show: Callable[[float], str],
     x_label: str = "",

@@ -10,7 +10,7 @@ from torch import Tensor
 from crlkit.core.errors import CrlkitError
 from crlkit.core.variables import Variable
 from crlkit.report.page import section
-from crlkit.report.plots import COLOURS, FIRST, SECOND, Line, legend, plot, plot_grid
+from crlkit.report.plots import COLOURS, FIRST, SECOND, Curve, legend, plot, plot_grid
 from crlkit.runs.editing import Editor
 from crlkit.runs.run import Run, responses_of
 from crlkit.scm.model import Array
@@ -44,7 +44,7 @@ def _term(rows: pd.DataFrame, term: str) -> Markup:
         return Markup()
     is_log = low > 0 and high > 10 * low
     columns = (np.log(values) if is_log else values).T
-    lines = [Line(steps, column, colour) for column, colour in zip(columns, COLOURS, strict=False)]
+    lines = [Curve(steps, column, colour) for column, colour in zip(columns, COLOURS, strict=False)]
     title, ticks = f"{term} (log scale)" if is_log else term, [f"{step:,.0f}" for step in steps[[0, -1]]]
     return plot(title, title, lines, ticks, show=lambda y: Variable(term).show(math.exp(y) if is_log else y))
 
@@ -103,14 +103,14 @@ def _mechanism(curve: MechanismCurve, learned: Array) -> Markup:
             Markup("{} {}").format(child.name, key), description, lines, ticks, "{:.0%}".format, parent.name
         )
     lines = [
-        Line(x, curve.y, FIRST, "dots"),
-        Line(*_traced(curve, learned), SECOND),
-        Line(*_traced(curve, curve.curve), FITTED, "dashed"),
+        Curve(x, curve.y, FIRST, "dots"),
+        Curve(*_traced(curve, learned), SECOND),
+        Curve(*_traced(curve, curve.curve), FITTED, "dashed"),
     ]
     return plot(child.name, description, lines, ticks, child.show, parent.name)
 
 
-def _shares(curve: MechanismCurve, learned: Array) -> tuple[Markup, list[Line]]:
+def _shares(curve: MechanismCurve, learned: Array) -> tuple[Markup, list[Curve]]:
     """Of the commonest categories: as labelled in bins of the parent, and as the model has them."""
     x, y = pd.Series(curve.x), pd.Series(curve.y.astype(int))
     is_few = curve.parent.kind == "categorical" or x.nunique() <= SHARE_BINS
@@ -118,8 +118,8 @@ def _shares(curve: MechanismCurve, learned: Array) -> tuple[Markup, list[Line]]:
     colours, lines = dict(zip(y.value_counts().index, COLOURS, strict=False)), []
     for category, colour in colours.items():
         shares = (y == category).groupby(bins).mean().to_numpy()
-        lines.append(Line(x.groupby(bins).mean().to_numpy(), shares, colour, "marks"))
-        lines.append(Line(*_traced(curve, learned[:, category]), colour))
+        lines.append(Curve(x.groupby(bins).mean().to_numpy(), shares, colour, "marks"))
+        lines.append(Curve(*_traced(curve, learned[:, category]), colour))
     return legend({curve.child.show(category): colour for category, colour in colours.items()}), lines
 
 

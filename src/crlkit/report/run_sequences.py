@@ -14,7 +14,7 @@ from crlkit.data.dataset import Dataset
 from crlkit.evaluation.results import Evaluation
 from crlkit.metrics.results import Scores, shown
 from crlkit.report.page import notes, part, section, side_by_side, table
-from crlkit.report.plots import FIRST, SECOND, Line, legend, plot, plot_grid
+from crlkit.report.plots import FIRST, SECOND, Curve, legend, plot, plot_grid
 from crlkit.runs.inference import clip_numbers
 from crlkit.runs.run import Run
 from crlkit.scm.model import Array
@@ -83,8 +83,8 @@ def _plot(variable: Variable, code: str, lines: Array, ends: NDArray[np.int64]) 
     # A gap lifts the pen between clips.
     truth, recovered = np.insert(lines, ends[:-1], np.nan, axis=1)
     x, reach = np.arange(len(truth), dtype=float), np.array([np.nanmin(lines), np.nanmax(lines)])
-    borders = [Line(np.full(2, end + gaps), reach, "var(--line)") for gaps, end in enumerate(ends[:-1])]
-    drawn = [*borders, Line(x, truth, FIRST), Line(x, recovered, SECOND)]
+    borders = [Curve(np.full(2, end + gaps), reach, "var(--line)") for gaps, end in enumerate(ends[:-1])]
+    drawn = [*borders, Curve(x, truth, FIRST), Curve(x, recovered, SECOND)]
     title = legend({variable.name: FIRST, f"code {code}" if code == variable.name else code: SECOND})
     return plot(title, f"{variable.name} and {code} over time", drawn, [], Variable(code).show)
 

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from crlkit.core.errors import CrlkitError
 from crlkit.core.progress import progress, say
-from crlkit.methods.base import Batch, Loss, Method, Stage, TrainingRows
+from crlkit.methods.base import Batch, Loss, Method, TrainingRows, TrainingStage
 from crlkit.nn.seeding import seeded
 from crlkit.training.averaging import WeightAverage
 from crlkit.training.batches import Batches
@@ -43,7 +43,7 @@ class Trainer:
     ) -> None:
         """`on_check` gets each new row of the history."""
         self.fabric, self.method, self.seed, self.on_check = fabric, method.to(fabric.device), seed, on_check
-        self.main = Stage(
+        self.main = TrainingStage(
             "Training", method, method.loss, method.settings, training, validation, method.watched_terms
         )
         self.history: list[Record] = []
@@ -82,7 +82,7 @@ class Trainer:
                     fit(mean, variance)
             self.method.eval().prepare(self.main.training)
 
-    def _run(self, stage: Stage, number: int, path: Path, checkpoint: Checkpoint | None) -> int:
+    def _run(self, stage: TrainingStage, number: int, path: Path, checkpoint: Checkpoint | None) -> int:
         """Returns the stage's last step. In the history, steps count on from the stage before."""
         schedule = Schedule(stage.settings, stage.settings.steps, len(stage.training))
         loss = compiled_loss(stage.module, stage.loss) if stage.settings.compile else stage.loss
@@ -140,7 +140,12 @@ class Trainer:
         return step
 
     def _step(
-        self, stage: Stage, loss: Loss, optimizers: list[torch.optim.Optimizer], batch: Batch, share: Tensor
+        self,
+        stage: TrainingStage,
+        loss: Loss,
+        optimizers: list[torch.optim.Optimizer],
+        batch: Batch,
+        share: Tensor,
     ) -> dict[str, Tensor]:
         for optimizer in optimizers:
             optimizer.zero_grad()
@@ -163,7 +168,7 @@ class Trainer:
         for tensor, part in zip(tensors, averaged.split([tensor.numel() for tensor in tensors]), strict=True):
             tensor.copy_(part.view(tensor.shape))
 
-    def _validate(self, stage: Stage, share: float, step: int) -> Record:
+    def _validate(self, stage: TrainingStage, share: float, step: int) -> Record:
         self.method.eval()
         # The same noise at every check keeps the validation curve smooth.
         with seeded(self.seed), torch.no_grad():
@@ -194,7 +199,7 @@ class Trainer:
         return {f"{split}/{name}": value for name, value in (means | {"total": sum(means.values())}).items()}
 
 
-def _sample(stage: Stage, rows: TrainingRows, count: int) -> Iterator[Batch]:
+def _sample(stage: TrainingStage, rows: TrainingRows, count: int) -> Iterator[Batch]:
     return rows.batches(stage.settings.batch_size, count * max(stage.settings.batch_size, 64))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from crlkit.methods.base import Method, Stage
+from crlkit.methods.base import Method, TrainingStage
 from crlkit.nn.encoders import BackboneEncoder
 
 BACKBONE_RATE = 0.05
@@ -17,7 +17,7 @@ MUON_RATE = 5.0
 SMALLEST_MATRIX = 24
 
 
-def build_optimizers(stage: Stage) -> list[torch.optim.Optimizer]:
+def build_optimizers(stage: TrainingStage) -> list[torch.optim.Optimizer]:
     settings, trained, modules = stage.settings, stage.module, list(stage.module.modules())
     own = trained.parameter_groups() if isinstance(trained, Method) else [{"params": trained.parameters()}]
     backbones = [module.backbone for module in modules if isinstance(module, BackboneEncoder)]

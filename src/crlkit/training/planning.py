@@ -48,7 +48,7 @@ def training_source(method: type[Method]) -> str:
     """Changes with any code that decides a method's weights: its own, the shared networks, or the loop."""
     package = Path(__file__).parents[1]
     loop = (f"training/{name}.py" for name in ("averaging", "batches", "loop", "optimizers", "schedule"))
-    patterns = ("nn/**/*.py", "methods/parts/*.py", "methods/icm_vae_paper.py", *loop)
+    patterns = ("nn/**/*.py", "methods/parts/*.py", "methods/icm_vae_paper.py", "structure/*.py", *loop)
     paths = (path for pattern in patterns for path in sorted(package.glob(pattern)))
     return digest(source_hash(method), [path.read_bytes() for path in paths])
 

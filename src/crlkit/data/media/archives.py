@@ -8,7 +8,7 @@ from pathlib import Path
 
 from crlkit.core.errors import CrlkitError
 from crlkit.core.files import cache_folder, digest, locked, write_text
-from crlkit.data.readers.base import stamp_files
+from crlkit.data.media.folders import stamp_files
 
 ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".tar.bz2")
 

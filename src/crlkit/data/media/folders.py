@@ -1,6 +1,8 @@
 """The files of a data folder."""
 
+import hashlib
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from crlkit.core.errors import CrlkitError
@@ -30,3 +32,22 @@ def find_files(folder: str | Path) -> list[str]:
 
     visit(os.fspath(folder), "", frozenset())
     return sorted(found)
+
+
+def paths_in(folder: Path, files: Iterable[str]) -> list[str]:
+    """As text, since `folder / file` takes as long as decoding a tenth of a small picture."""
+    prefix = f"{folder}{os.sep}"
+    return [file if os.path.isabs(file) else prefix + file for file in files]  # noqa: PTH117
+
+
+def stamp_files(folder: Path, files: Iterable[str]) -> str:
+    """A key of the files' names, sizes and times. The change time also betrays an edit that kept its date."""
+    stamp = hashlib.sha256()
+    files = list(files)
+    for file, path in zip(files, paths_in(folder, files), strict=True):
+        try:
+            status = os.stat(path)  # noqa: PTH116
+            stamp.update(f"{file!r} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}".encode())
+        except OSError:
+            stamp.update(f"{file!r} missing".encode())
+    return stamp.hexdigest()[:16]

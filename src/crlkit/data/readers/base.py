@@ -1,7 +1,6 @@
 """What every reader provides. A new layout is one new file in this folder."""
 
 import hashlib
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -18,7 +17,7 @@ from crlkit.core.errors import CrlkitError, unknown_name
 from crlkit.core.graph import Graph
 from crlkit.core.variables import Variable
 from crlkit.data.media.decoding import Observations, Vectors, picture_observations
-from crlkit.data.media.folders import find_files
+from crlkit.data.media.folders import find_files, paths_in
 from crlkit.data.media.formats import SUFFIXES
 from crlkit.data.options import DataOptions
 
@@ -161,25 +160,6 @@ def table_key(table: pd.DataFrame) -> str:
     """A key of a table's column names, index and values."""
     rows = pd.util.hash_pandas_object(table, categorize=False).to_numpy()
     return hashlib.sha256(repr(list(table)).encode() + rows.tobytes()).hexdigest()[:16]
-
-
-def paths_in(folder: Path, files: Iterable[str]) -> list[str]:
-    """As text, since `folder / file` takes as long as decoding a tenth of a small picture."""
-    prefix = f"{folder}{os.sep}"
-    return [file if os.path.isabs(file) else prefix + file for file in files]  # noqa: PTH117
-
-
-def stamp_files(folder: Path, files: Iterable[str]) -> str:
-    """A key of the files' names, sizes and times. The change time also betrays an edit that kept its date."""
-    stamp = hashlib.sha256()
-    files = list(files)
-    for file, path in zip(files, paths_in(folder, files), strict=True):
-        try:
-            status = os.stat(path)  # noqa: PTH116
-            stamp.update(f"{file!r} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}".encode())
-        except OSError:
-            stamp.update(f"{file!r} missing".encode())
-    return stamp.hexdigest()[:16]
 
 
 READERS = Registry("reader", "crlkit.data.readers", Reader)  # type: ignore[type-abstract]

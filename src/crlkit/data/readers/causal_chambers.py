@@ -10,10 +10,10 @@ import pandas as pd
 
 from crlkit.core.errors import CrlkitError
 from crlkit.core.graph import Graph
-from crlkit.data.label_tables import listing_of
 from crlkit.data.media.images import DEFAULT_SIDE
 from crlkit.data.options import DataOptions
 from crlkit.data.readers.base import Listing, Reader, chosen_subset, csv_columns
+from crlkit.data.readers.label_columns import listing_of
 from crlkit.tables.files import read_table
 
 FACTORS = ("red", "green", "blue", "pol_1", "pol_2")

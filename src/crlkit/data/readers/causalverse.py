@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from crlkit.core.errors import CrlkitError
 from crlkit.core.graph import Graph
 from crlkit.core.variables import Variable
-from crlkit.data.label_tables import listing_of
 from crlkit.data.media.frames import kept_frames
 from crlkit.data.options import DataOptions
 from crlkit.data.readers.base import MAX_ROWS, Listing
+from crlkit.data.readers.label_columns import listing_of
 from crlkit.tables.cells import MISSING
 
 # No graphs are released. These follow the equations that others fitted to the labels, or else the physics.

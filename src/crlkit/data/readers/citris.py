@@ -43,7 +43,7 @@ INDEPENDENT = ("test_indep", "val_indep")
 SETTINGS = "settings.json"
 
 
-class Citris(Reader):
+class CitrisReader(Reader):
     name = "citris"
     title = "CITRIS trajectories"
     uses = frozenset({"subset", "variables"})

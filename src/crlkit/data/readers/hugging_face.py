@@ -24,12 +24,12 @@ from numpy.typing import NDArray
 
 from crlkit.core.errors import CrlkitError
 from crlkit.core.files import cache_folder
-from crlkit.data.label_tables import LABEL_OPTIONS, listing_of
 from crlkit.data.media.archives import is_web_dataset
 from crlkit.data.media.decoding import Observations, streamed_observations
 from crlkit.data.media.formats import Named
 from crlkit.data.readers.base import Listing, Reader, chosen_subset
 from crlkit.data.readers.hub import SHARD, split_of
+from crlkit.data.readers.label_columns import LABEL_OPTIONS, listing_of
 from crlkit.data.splits import SPLIT_NAMES
 
 PICTURE_COLUMNS = ("image", "img", "jpg", "jpeg", "png", "webp")

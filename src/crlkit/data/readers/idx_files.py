@@ -13,10 +13,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from crlkit.core.errors import CrlkitError
-from crlkit.data.label_tables import LABEL_OPTIONS
 from crlkit.data.media.arrays import Stack, array_observations
 from crlkit.data.media.decoding import Observations, Vectors
 from crlkit.data.readers.base import Listing, Reader, chosen_subset
+from crlkit.data.readers.label_columns import LABEL_OPTIONS
 from crlkit.data.readers.published import published_listing
 from crlkit.tables.files import read_table
 

@@ -11,12 +11,12 @@ from PIL import Image
 from crlkit.core.arrays import to_array
 from crlkit.core.errors import CrlkitError
 from crlkit.core.files import digest
-from crlkit.data.label_tables import LABEL_OPTIONS
 from crlkit.data.media.arrays import Stack, array_observations, content_key
 from crlkit.data.media.decoding import Observations, Vectors, streamed_observations
 from crlkit.data.options import DataOptions
 from crlkit.data.readers.base import Listing, Reader, Source, table_key
 from crlkit.data.readers.hugging_face import HuggingFace
+from crlkit.data.readers.label_columns import LABEL_OPTIONS
 from crlkit.data.readers.numpy_files import factor_frame, listing_of_rows
 from crlkit.data.readers.torch_dataset import Spool, label_frame, spooled
 

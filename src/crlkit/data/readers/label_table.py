@@ -14,9 +14,9 @@ import pandas as pd
 
 from crlkit.core.errors import CrlkitError
 from crlkit.data.export import description_path, exported_description
-from crlkit.data.label_tables import LABEL_OPTIONS, exported_listing, listing_of
 from crlkit.data.media.formats import SUFFIXES
 from crlkit.data.readers.base import Listing, Reader, Source
+from crlkit.data.readers.label_columns import LABEL_OPTIONS, exported_listing, listing_of
 from crlkit.data.splits import splits_of_folders
 from crlkit.tables.cells import place
 from crlkit.tables.columns import label

@@ -10,11 +10,11 @@ import pandas as pd
 
 from crlkit.core.errors import CrlkitError
 from crlkit.core.graph import Graph
-from crlkit.data.label_tables import LABEL_OPTIONS, listing_of
 from crlkit.data.labelling import placeholder_names, renamed_graph
 from crlkit.data.media.arrays import HDF5, Stack, array_keys, array_observations, read_array
 from crlkit.data.media.decoding import Observations, Vectors
 from crlkit.data.readers.base import Listing, Reader, check_row_count
+from crlkit.data.readers.label_columns import LABEL_OPTIONS, listing_of
 from crlkit.data.splits import SPLIT_NAMES
 from crlkit.tables.files import read_table
 from crlkit.tables.split_files import split_files, with_split_beside

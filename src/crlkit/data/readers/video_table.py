@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from crlkit.core.errors import CrlkitError
-from crlkit.data.label_tables import keep_as_written, listing_of, numbered
 from crlkit.data.media.decoding import Observations
 from crlkit.data.media.video import SUFFIXES, video_observations
 from crlkit.data.readers.base import Listing
+from crlkit.data.readers.label_columns import keep_as_written, listing_of, numbered
 from crlkit.data.readers.label_table import LabelTable
 from crlkit.data.readers.videos import one_row_per_frame
 from crlkit.tables.cells import place

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from crlkit.data.label_tables import listing_of
 from crlkit.data.media.decoding import Observations
 from crlkit.data.media.video import SUFFIXES, frame_count, video_observations
 from crlkit.data.readers.base import Listing, Reader
+from crlkit.data.readers.label_columns import listing_of
 from crlkit.data.splits import splits_of_folders
 
 

@@ -19,7 +19,7 @@ from crlkit.core.settings import Settings, normalise_keys
 from crlkit.data.dataset import Dataset, Description
 from crlkit.data.designs.base import DESIGNS, Design, Draw
 from crlkit.data.export import check_export, export_pictures
-from crlkit.data.simulation.rendering import Trial, render_into
+from crlkit.data.simulation.rendering import FirstRows, render_into
 from crlkit.data.splits import with_splits
 from crlkit.data.store import finished_store, lean_tables
 from crlkit.scenes.base import SCENES, Scene
@@ -85,7 +85,7 @@ def generate(
             seed=counts.seed,
         )
         draw, values = _sample(world, scm, sampler, held, min(counts.samples, TRIAL_SAMPLES), counts.seed)
-        trial = Trial.run(world, values, draw.view)
+        trial = FirstRows.run(world, values, draw.view)
         # Noise may keep exported files from compressing.
         trial.check_disk(folder, counts.samples * (2 if export else 1))
         if export:

@@ -30,7 +30,7 @@ WORKER_START_SECONDS = 3
 
 
 @dataclass(frozen=True)
-class Trial:
+class FirstRows:
     """A few rows rendered before anything is written. They prove the renderer, and size up the job."""
 
     scene: Scene

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from crlkit.evaluation.counterfactuals.predictor import Reader
+from crlkit.evaluation.counterfactuals.predictor import VariableReader
 from crlkit.evaluation.counterfactuals.reference import Reference
 from crlkit.evaluation.counterfactuals.regression import Array
 from crlkit.evaluation.counterfactuals.trials import Trial
@@ -33,7 +33,7 @@ class RealRows:
         self.reference, self.observations, self.labels = reference, observations, labels
         self.features = reference.predictor.features(observations)
 
-    def skill(self, column: int, reader: Reader) -> float:
+    def skill(self, column: int, reader: VariableReader) -> float:
         return reader.coding.skill(reader(self.features), self.labels[:, column])
 
     def miss(self, column: int, asked: Array) -> float | None:
@@ -118,10 +118,10 @@ class Measures:
         after, others = predictor.features(edited), self.reference.unaffected(column)
         apart = predictor.apart(self._features, after, column, others) if self.is_predictable else {}
 
-        def readers(position: int) -> list[Reader]:
+        def readers(position: int) -> list[VariableReader]:
             return [predictor.reader(position), *([apart[position]] if position in apart else [])]
 
-        def disturbance(position: int, reader: Reader) -> float:
+        def disturbance(position: int, reader: VariableReader) -> float:
             """0 if it reads as well as before the edit, and 1 if as badly as another row's value."""
             labels, misses = trial.before[:, position], reader.coding.misses
             first, then = (misses(reader(features), labels).mean() for features in (self._features, after))

@@ -15,7 +15,7 @@ MOST_APART = 320
 
 
 @dataclass(frozen=True)
-class Reader:
+class VariableReader:
     """From features to one variable's values."""
 
     coding: LabelCoding
@@ -52,10 +52,10 @@ class Predictor:
         """(rows, variables)."""
         return np.column_stack([reader(features) for reader in self._readers.values()])
 
-    def reader(self, column: int) -> Reader:
+    def reader(self, column: int) -> VariableReader:
         return self._readers[column]
 
-    def apart(self, before: Array, after: Array, column: int, others: list[int]) -> dict[int, Reader]:
+    def apart(self, before: Array, after: Array, column: int, others: list[int]) -> dict[int, VariableReader]:
         """Readers for an edit that parts a variable from others which predict it in the training data.
 
         The usual reader would take each from the other. These read the variable only from the features that
@@ -71,7 +71,7 @@ class Predictor:
             )
         return readers
 
-    def _fit(self, columns: list[int], chosen: Array) -> dict[int, Reader]:
+    def _fit(self, columns: list[int], chosen: Array) -> dict[int, VariableReader]:
         """Variables that are known on the same rows share one regression."""
         known, alike, readers = np.isfinite(self._labels), dict[bytes, list[int]](), {}
         for column in columns:
@@ -87,7 +87,7 @@ class Predictor:
                 coding, centres = self._codings[column], None
                 if coding.variable.kind == "categorical":
                     centres = target.T @ own(features) / target.sum(axis=0)[:, None]
-                readers[column] = Reader(coding, own, chosen, centres)
+                readers[column] = VariableReader(coding, own, chosen, centres)
         return dict(sorted(readers.items()))
 
 

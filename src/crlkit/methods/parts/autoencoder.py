@@ -53,7 +53,7 @@ class UnmixingSettings(AutoencoderSettings, CodeSettings):
     """Coupling layers between the networks and the codes. With 0 that map is linear."""
 
 
-class Draw(NamedTuple):
+class PosteriorSample(NamedTuple):
     """A sample of the posterior."""
 
     latents: Tensor
@@ -116,10 +116,10 @@ class Autoencoder(Part):
     def posterior(self, observations: Tensor) -> Gaussian:
         return as_posterior(self.statistics(observations))
 
-    def sample(self, posterior: Gaussian, linear: bool = False) -> Draw:
+    def sample(self, posterior: Gaussian, linear: bool = False) -> PosteriorSample:
         latents = posterior.sample()
         codes, log_det = self.unmix(latents, linear)
-        return Draw(latents, codes, posterior.entropy().sum(-1) + log_det)
+        return PosteriorSample(latents, codes, posterior.entropy().sum(-1) + log_det)
 
     def unmix(self, latents: Tensor, linear: bool = False) -> tuple[Tensor, Tensor]:
         """The codes and log|det ∂z/∂h|. With `linear`, the coupling layers are skipped."""

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from crlkit.core.errors import CrlkitError
 from crlkit.core.graph import Graph
-from crlkit.methods.base import Batch, Part, Signal, Stage, Task, TrainingRows, ramp
+from crlkit.methods.base import Batch, Part, Signal, Task, TrainingRows, TrainingStage, ramp
 from crlkit.methods.parts.autoencoder import Autoencoder, AutoencoderSettings
 from crlkit.methods.parts.decoder_parts import SURVEY_ROWS, split_decoder
 from crlkit.methods.parts.detours import Detours
@@ -190,7 +190,7 @@ class CausalAutoencoder(Part):
             self.stage.fill_(stage)
             split_decoder(decoder, self.graph, self.codec, training, self.encode if stage == 2 else None)
 
-    def later_stages(self, training: TrainingRows, validation: TrainingRows) -> Iterator[Stage]:
+    def later_stages(self, training: TrainingRows, validation: TrainingRows) -> Iterator[TrainingStage]:
         """A generative decoder, for pictures that hold much that the codes leave out."""
         complete = bool(training.labels()[1].all() and validation.labels()[1].all())
 

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from crlkit.core.errors import CrlkitError
 from crlkit.methods.base import Method, Task, TrainingRows, redefault
-from crlkit.methods.parts.autoencoder import Autoencoder, Draw, UnmixingSettings, as_posterior
+from crlkit.methods.parts.autoencoder import Autoencoder, PosteriorSample, UnmixingSettings, as_posterior
 from crlkit.nn.gaussians import standard_log_prob
 from crlkit.nn.refitting import minimise
 from crlkit.nn.transitions import TransitionPrior
@@ -42,7 +42,7 @@ class SequentialSettings(UnmixingSettings):
     tolerance: float = redefault("tolerance", 0.1)
 
 
-class Dynamics(nn.Module):
+class ClipPrior(nn.Module):
     def __init__(
         self, task: Task, settings: SequentialSettings, size: int, instantaneous: bool = False
     ) -> None:
@@ -59,7 +59,7 @@ class Dynamics(nn.Module):
         """(batch, frames, codes) to (batch, transitions, lag + 1, codes)."""
         return windows(codes, self.settings.lag + 1)
 
-    def divergence(self, draw: Draw, transitions: Tensor) -> dict[str, Tensor]:
+    def divergence(self, draw: PosteriorSample, transitions: Tensor) -> dict[str, Tensor]:
         """Its two terms. `transitions` are those of the draw's last frames."""
         share, entropy = self.settings.marginal_share, draw.entropy
         log_prior = self.prior.log_prob(transitions.flatten(0, 1)).sum(1).mean()
@@ -86,7 +86,7 @@ class Dynamics(nn.Module):
         training: TrainingRows,
         autoencoder: Autoencoder,
         infer: Callable[[Tensor], Tensor],
-        divergence: Callable[[Draw], dict[str, Tensor]],
+        divergence: Callable[[PosteriorSample], dict[str, Tensor]],
     ) -> None:
         """Fit the unmixing and the prior alone, which is cheap enough for large batches."""
         statistics = self.survey(training, infer, -(-REFIT_FRAMES // method.clip_frames))

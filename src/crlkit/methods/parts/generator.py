@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from crlkit.core.progress import say
-from crlkit.methods.base import Batch, Stage, TrainingRows
+from crlkit.methods.base import Batch, TrainingRows, TrainingStage
 from crlkit.methods.parts.autoencoder import AutoencoderSettings
 from crlkit.nn.decoders import DECODERS, Decoder
 from crlkit.nn.pair_editor import PairEditor
@@ -73,8 +73,8 @@ class Generator(nn.Module):
 
     def stages(
         self, training: TrainingRows, validation: TrainingRows, conditions: Conditions
-    ) -> Iterator[Stage]:
-        def loss_of(stage: Stage, rows: TrainingRows) -> float:
+    ) -> Iterator[TrainingStage]:
+        def loss_of(stage: TrainingStage, rows: TrainingRows) -> float:
             with seeded(0):
                 terms = [
                     stage.loss(batch, torch.ones(()))["decoder"] for batch in rows.batches(32, JUDGED_ROWS)
@@ -107,7 +107,7 @@ class Generator(nn.Module):
         held_out: TrainingRows,
         conditions: Conditions,
         singles: TrainingRows,
-    ) -> Stage:
+    ) -> TrainingStage:
         kind = name.partition("-")[0]
         if name not in self.networks:
             sample = list(singles.batches(64, self._sample_rows(4096)))
@@ -126,7 +126,7 @@ class Generator(nn.Module):
             "clip_gradients": 1.0,
             "weight_decay": 0.04,
         }
-        return Stage(
+        return TrainingStage(
             "Training on pairs" if kind == "pairs" else "Training the decoder",
             network,
             lambda batch, _: {kind: network.loss(conditions(batch), batch.observations)},

@@ -12,7 +12,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from crlkit.methods.base import Batch, Part, Signal, Task, TrainingRows, redefault
-from crlkit.methods.parts.autoencoder import Autoencoder, Draw, UnmixingSettings
+from crlkit.methods.parts.autoencoder import Autoencoder, PosteriorSample, UnmixingSettings
 from crlkit.nn.discriminants import discriminants
 from crlkit.nn.gaussians import Gaussian
 from crlkit.nn.refitting import minimise
@@ -68,7 +68,9 @@ class Guidance(Part):
     def kl_weight(self, progress: Tensor) -> Tensor:
         return self.settings.kl_weight(progress - self.discriminant_phase)
 
-    def terms(self, draw: Draw, condition: Tensor, kl_weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def terms(
+        self, draw: PosteriorSample, condition: Tensor, kl_weight: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """log p(z|u) for each row, the guidance term, and the latents for the decoder."""
         rows, device = len(condition), condition.device
         # Each row's codes under its own condition, then under those of the rows after it.

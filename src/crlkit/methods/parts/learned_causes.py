@@ -18,7 +18,7 @@ from torch import Tensor, nn
 
 from crlkit.core.graph import Graph
 from crlkit.core.progress import say
-from crlkit.methods.base import Batch, Part, Stage, Task, TrainingRows, redefault
+from crlkit.methods.base import Batch, Part, Task, TrainingRows, TrainingStage, redefault
 from crlkit.methods.parts.autoencoder import Autoencoder, AutoencoderSettings
 from crlkit.methods.parts.restarts import Agreement, Latents, Learner, best_of, fit_on_rows
 from crlkit.nn import unrolling
@@ -118,7 +118,7 @@ class LearnedCauses(Part):
             "divergence": self.settings.kl_weight(progress) * posterior.divergence().sum(1).mean(),
         }
 
-    def later_stages(self, training: TrainingRows, validation: TrainingRows) -> Iterator[Stage]:
+    def later_stages(self, training: TrainingRows, validation: TrainingRows) -> Iterator[TrainingStage]:
         """Fit the causal part. It needs the validation rows, but no further pass over the observations."""
         splits = self._encode_split(training, MOST_ROWS), self._encode_split(validation, MOST_VALIDATION_ROWS)
         self._fit_unrolling(splits[0].values)
