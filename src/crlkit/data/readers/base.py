@@ -17,7 +17,7 @@ from crlkit.core.errors import CrlkitError, unknown_name
 from crlkit.core.graph import Graph
 from crlkit.core.variables import Variable
 from crlkit.data.media.decoding import Observations, Vectors, picture_observations
-from crlkit.data.media.folders import find_files, paths_in
+from crlkit.data.media.folders import find_files, paths_in, stamp_files
 from crlkit.data.media.formats import SUFFIXES
 from crlkit.data.options import DataOptions
 
