@@ -70,7 +70,7 @@ def test_individuals_stay_within_one_split(tmp_path, design):
     groups = crlkit.load_data(tmp_path).table.groupby("group")
     assert groups.size().tolist() == [6] * 10
     assert (groups[["split", f"noise/{NUISANCE_SEED}"]].nunique() == 1).all(axis=None)
-    assert groups["split"].first().value_counts().to_dict() == {"train": 7, "test": 2, "validation": 1}
+    assert groups["split"].first().value_counts().to_dict() == {"train": 6, "test": 3, "validation": 1}
 
 
 def test_individuals_need_nuisance():

@@ -18,7 +18,7 @@ MOVES = {
 }
 """Where a tensor of formats 1 and 2 may be now. The place that the method has is the right one."""
 ADDED = re.compile(
-    r"(codec\.(knee|support|is_whole)|total_variance|scm\.parents|noise_bank|(detours|histogram)\..+|model\.stage|^edges)$"
+    r"(codec\.(knee|support|is_whole)|total_variance|scm\.parents|noise_bank|has_all_labels|(detours|histogram)\..+|model\.stage|^edges)$"
 )
 """Tensors that older formats may lack, and whose starting values give the model that was stored."""
 

@@ -29,7 +29,8 @@ CODES_READY = 0.85
 """The progress from which the encoder can stand in for labels."""
 WRONG_LABEL_DISTANCE = 0.3
 """Beyond this many standard deviations, a label pulls less and less: the prior has Student-t tails."""
-OWN_EDITS_RAMP = (0.2, 0.6)
+OWN_EDITS_RAMP, LATE_RAMP = (0.2, 0.6), (0.97, 1.0)
+"""Without all labels the decoder gets its parts late, and its edits until then would mislead the encoder."""
 
 
 class LabelledSettings(AutoencoderSettings):
@@ -62,6 +63,7 @@ class CausalAutoencoder(Part):
 
     stage: Tensor
     """How many of the two occasions for choosing the decoder's parts have passed."""
+    has_all_labels: Tensor
     noise_bank: Tensor
     """The noise and style of some training rows, to sample from."""
 
@@ -90,6 +92,7 @@ class CausalAutoencoder(Part):
         self.generator = Generator(task.shape, self.codec.size, settings)
         self.histogram = HistogramReader(task.shape[0], self.codec.size) if len(task.shape) == 3 else None
         self.detours = Detours(self.codec.blocks)
+        self.register_buffer("has_all_labels", torch.tensor(True))
         self.register_buffer("stage", torch.tensor(0))
         rows = 0 if self.scm.is_additive else SURVEY_ROWS
         self.register_buffer("noise_bank", torch.zeros(rows, self.codec.size + settings.style_dim))
@@ -106,7 +109,8 @@ class CausalAutoencoder(Part):
         shown = torch.cat([causal, style * with_style], 1)
         terms = {"reconstruction": self.autoencoder.nll(shown, observations)}
         if self.edits_itself:
-            terms["own_edits"] = ramp(progress, *OWN_EDITS_RAMP) * self._own_edits_loss(shown.detach())
+            weight = ramp(progress, *OWN_EDITS_RAMP).where(self.has_all_labels, ramp(progress, *LATE_RAMP))
+            terms["own_edits"] = weight * self._own_edits_loss(shown.detach())
         means, log_variances = map(self._split, posterior)
         return Encoded(
             terms, Gaussian(means[0], log_variances[0]), causal, Gaussian(means[1], log_variances[1])
@@ -181,6 +185,7 @@ class CausalAutoencoder(Part):
 
     def prepare(self, training: TrainingRows) -> None:
         self.codec.fit(*training.labels())
+        self.has_all_labels.copy_(training.labels()[1].all())
         super().prepare(training)
 
     def revise(self, training: TrainingRows, progress: float) -> None:
@@ -192,7 +197,7 @@ class CausalAutoencoder(Part):
 
     def later_stages(self, training: TrainingRows, validation: TrainingRows) -> Iterator[TrainingStage]:
         """A generative decoder, for pictures that hold much that the codes leave out."""
-        complete = bool(training.labels()[1].all() and validation.labels()[1].all())
+        complete = bool(self.has_all_labels and validation.labels()[1].all())
 
         def conditions(batch: Batch) -> Tensor:
             """The labels, and the encoder's readings where they are missing."""
