@@ -2,7 +2,7 @@
 
     python benchmarks/counterfactuals.py [CASE ...]
 
-Prints held-out MCC and each variable's counterfactual error, as medians over the seeds. A run has one core.
+Prints MCC, also under intervention, and each counterfactual error, as medians. A run has one core.
 """
 
 import argparse
@@ -23,6 +23,8 @@ CASES = {
     "circuit": ("icm-vae", "circuit", {}),
     "spring": ("icm-vae", "spring", {}),
     "figure": ("icm-vae", "figure", {}),
+    "circuit-nuisance": ("icm-vae", "circuit", {}),
+    "spring-nuisance": ("icm-vae", "spring", {}),
     "pendulum-few": ("icm-vae", "pendulum", FEW),
     "pendulum-few-supervised": ("supervised", "pendulum", FEW),
     "spring-few": ("icm-vae", "spring", FEW),
@@ -52,13 +54,16 @@ def measure(case, seed):
             clean = crlkit.generate(scene, samples=3000, observation_noise=0.05)
             seen = dirtied(clean, wrong="wrong" in case)
         else:
-            clean = seen = crlkit.generate(scene)
+            clean = seen = crlkit.generate(
+                scene, **({"nuisance": True} if case.endswith("-nuisance") else {})
+            )
         run = crlkit.train(method, seen, out=out, seed=seed, threads=1, report=False, **settings)
         scores = crlkit.evaluate(run, clean, metrics=["mcc"], context=False, counterfactual_rows=256)
         figures = {"steps": run.history["step"].iloc[-1], "MCC": scores["mcc"]}
         figures["MCC under intervention"] = scores.intervened["metrics"]["mcc"]["value"]
+        figures["MCC under intervention"] = scores.intervened["metrics"]["mcc"]["value"]
     variables = (scores.counterfactuals or {}).get("variables", {})
-    return figures | {name: row["error"] for name, row in variables.items() if row["error"] is not None}
+    return figures | {name: row["error"] for name, row in variables.items() if row.get("error")}
 
 
 if __name__ == "__main__":

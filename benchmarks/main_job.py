@@ -37,6 +37,7 @@ def measure(folder, like, seed, flags):
         published = "--split", "train", "--protocol", "icm-vae", "--no-context", "--counterfactual-rows", 0
         train = crlkit("evaluate", run, *published, cache=scratch)[0]["metrics"]
     figures = {"seconds": seconds, "GB": memory, "MCC": test["metrics"]["mcc"]["value"]}
+    figures["MCC under intervention"] = test["intervened"]["metrics"]["mcc"]["value"]
     figures |= {
         key: train[name]["value"]
         for key, name in [("D", "dci_disentanglement"), ("C", "dci_completeness"), ("IRS", "irs")]
