@@ -45,7 +45,7 @@ def loaded_plugins() -> list[str]:
     return [
         file if file and "." not in name and Path(file).stem == name else name
         for name, file in files.items()
-        if name != "__main__"
+        if name != "__main__" and name in sys.modules and (not file or Path(file).exists())
     ]
 
 

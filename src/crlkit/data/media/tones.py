@@ -130,7 +130,7 @@ class ToneCurve:
             raise ConversionError(
                 f"Cannot convert {name}: it has {sign}values from {lowest:g} to {highest:g}, where {kind} in "
                 f"[{self.limits[0]:g}, {self.limits[1]:g}] are expected, so it would be clipped. Bring it to "
-                "that scale, or give the range with --black and --white."
+                "that scale. Commands that take DATA also take its range, as --black and --white."
             )
 
 
